@@ -1,0 +1,121 @@
+use serde_json::Value;
+
+use crate::{
+    allocation::{AllocationSpec, GameServerAllocation, Selector},
+    field::Problems,
+    game_server::State,
+    gates::Gates,
+    json,
+    kinds::Kind,
+    schema::Schema,
+    syntax,
+};
+
+/// The most selectors, and the most priorities, in one request.
+pub const MAX_SELECTORS: usize = 256;
+
+/// Decodes a request as clients send it. Unknown fields are ignored.
+pub fn read_allocation(mut object: Value) -> Result<GameServerAllocation, Problems> {
+    let schema = Schema::of(Kind::GameServerAllocation);
+    json::object_mut(&mut object).remove("status");
+    schema.drop_blanks(&mut object);
+    schema.conform(&mut object);
+    schema.check(&object)?;
+    let mut problems = Problems::default();
+    for (index, priority) in json::items(&object["spec"]["priorities"]).iter().enumerate() {
+        if priority["type"].is_null() {
+            problems.invalid(format_args!("spec.priorities[{index}]"), "", r#"type must be "Counter" or "List""#);
+        }
+    }
+    problems.into_result()?;
+    Ok(json::decode(&object)?)
+}
+
+pub fn check_allocation(spec: &AllocationSpec, gates: Gates) -> Result<(), Problems> {
+    let mut problems = Problems::default();
+    for (field, count) in [
+        ("preferred", spec.preferred.len()),
+        ("selectors", spec.selectors.len()),
+        ("priorities", spec.priorities.len()),
+    ] {
+        if count > MAX_SELECTORS {
+            problems.too_many(format_args!("spec.{field}"), count, MAX_SELECTORS);
+            return Err(problems);
+        }
+    }
+    if spec.multi_cluster_setting.enabled {
+        problems.forbidden("spec.multiClusterSetting.enabled", "multi-cluster allocation is not supported");
+    }
+    check_selector("spec.required", &spec.required, gates, &mut problems);
+    for (field, selectors) in [("preferred", &spec.preferred), ("selectors", &spec.selectors)] {
+        for (index, selector) in selectors.iter().enumerate() {
+            check_selector(&format!("spec.{field}[{index}]"), selector, gates, &mut problems);
+        }
+    }
+    if gates.counts_and_lists {
+        check_actions(spec, &mut problems);
+    } else {
+        let used =
+            [("Priorities", spec.priorities.len()), ("Counters", spec.counters.len()), ("Lists", spec.lists.len())];
+        for (name, _) in used.into_iter().filter(|(_, count)| *count > 0) {
+            let detail = format!("Feature CountsAndLists must be enabled if {name} is specified");
+            problems.forbidden(format_args!("spec.{}", name.to_lowercase()), &detail);
+        }
+    }
+    syntax::check_marks("spec.metadata", &spec.metadata, &mut problems);
+    problems.into_result()
+}
+
+fn check_selector(path: &str, selector: &Selector, gates: Gates, problems: &mut Problems) {
+    if let Some(fault) = selector.labels.fault() {
+        let detail = format!("Error converting label selector: {fault}");
+        problems.invalid(format_args!("{path}.labelSelector"), &selector.labels, &detail);
+    }
+    if !matches!(selector.game_server_state, State::Ready | State::Allocated) {
+        let detail = "GameServerState must be either Allocated or Ready";
+        problems.invalid(format_args!("{path}.gameServerState"), selector.game_server_state, detail);
+    }
+    for (field, count) in [("counters", selector.counters.len()), ("lists", selector.lists.len())] {
+        if count > 0 && !gates.counts_and_lists {
+            problems.forbidden(format_args!("{path}.{field}"), "Feature CountsAndLists must be enabled");
+        }
+    }
+    for (key, counter) in &selector.counters {
+        let path = format!("{path}.counters[{key}]");
+        check_range(&path, "Count", counter.min_count, counter.max_count, problems);
+        check_range(&path, "Available", counter.min_available, counter.max_available, problems);
+    }
+    for (key, list) in &selector.lists {
+        check_range(&format!("{path}.lists[{key}]"), "Available", list.min_available, list.max_available, problems);
+    }
+}
+
+fn check_range(path: &str, measure: &str, min: i64, max: i64, problems: &mut Problems) {
+    problems.not_negative(format_args!("{path}.min{measure}"), min);
+    problems.not_negative(format_args!("{path}.max{measure}"), max);
+    if max != 0 && max < min {
+        problems.invalid(path, max, &format!("max{measure} must zero or greater than min{measure} {min}"));
+    }
+}
+
+fn check_actions(spec: &AllocationSpec, problems: &mut Problems) {
+    for (index, priority) in spec.priorities.iter().enumerate() {
+        if priority.key.is_empty() {
+            problems.invalid(format_args!("spec.priorities[{index}]"), priority.r#type, "key must not be nil");
+        }
+    }
+    for (key, counter) in &spec.counters {
+        let path = format!("spec.counters[{key}]");
+        problems.not_negative(format_args!("{path}.amount"), counter.amount.unwrap_or_default());
+        problems.not_negative(format_args!("{path}.capacity"), counter.capacity.unwrap_or_default());
+        let detail = match (&counter.action, counter.amount) {
+            (None, Some(_)) => r#"action must be "Increment" or "Decrement" if the amount is not nil"#,
+            (Some(_), None) => "amount must not be nil if action is not nil",
+            _ => continue,
+        };
+        problems.invalid(path, Value::Null, detail);
+    }
+    for (key, list) in &spec.lists {
+        problems.not_negative(format_args!("spec.lists[{key}].capacity"), list.capacity.unwrap_or_default());
+    }
+}

@@ -1,0 +1,99 @@
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::game_server;
+use crate::{
+    VERSION,
+    field::Problems,
+    fleet::{Fleet, GameServerSet, IntOrString, Priority, StrategyType, percentage},
+    game_server::GameServerSpec,
+    gates::Gates,
+    json,
+    meta::{Marks, Object},
+    names, syntax,
+    template::Template,
+};
+
+pub fn set_defaults(object: &mut Value) {
+    let Ok(Fleet { spec, .. }) = json::decode(object) else { return };
+    object["metadata"]["annotations"][names::VERSION_ANNOTATION] = VERSION.into();
+    object["spec"]["replicas"] = spec.replicas.into();
+    object["spec"]["scheduling"] = json::encode(&spec.scheduling);
+    if spec.strategy.r#type != Some(StrategyType::Recreate) {
+        object["spec"]["strategy"]["type"] = "RollingUpdate".into();
+        object["spec"]["strategy"]["rollingUpdate"] = json::encode(&spec.strategy.rolling_update);
+    }
+}
+
+pub fn check_fleet(fleet: &Fleet, gates: Gates, problems: &mut Problems) -> Result<(), Problems> {
+    let spec = &fleet.spec;
+    super::check_name(fleet.name(), problems);
+    match spec.strategy.r#type {
+        Some(StrategyType::RollingUpdate) => {
+            check_step("maxUnavailable", &spec.strategy.rolling_update.max_unavailable, problems);
+            check_step("maxSurge", &spec.strategy.rolling_update.max_surge, problems);
+        }
+        Some(StrategyType::Recreate) => {}
+        None => problems.unsupported("spec.strategy.type", "", &["RollingUpdate", "Recreate"]),
+    }
+    check_servers(&spec.template, spec.allocation_overflow.as_ref(), &spec.priorities, gates, problems)
+}
+
+pub fn check_set(
+    set: &GameServerSet,
+    old: Option<&GameServerSet>,
+    gates: Gates,
+    problems: &mut Problems,
+) -> Result<(), Problems> {
+    let spec = &set.spec;
+    super::check_name(set.name(), problems);
+    match old {
+        Some(old) if old.spec.template != spec.template => {
+            problems.invalid("spec.template", &spec.template, "GameServerSet template cannot be updated");
+        }
+        // Whatever the gates now are, an existing set must stay able to scale down.
+        Some(_) => {}
+        None => check_servers(&spec.template, spec.allocation_overflow.as_ref(), &spec.priorities, gates, problems)?,
+    }
+    Ok(())
+}
+
+fn check_step(name: &str, step: &IntOrString, problems: &mut Problems) {
+    let detail = match step {
+        IntOrString::Int(..1) => "must be at least 1",
+        IntOrString::String(text) if percentage(text).is_none() => "must be between 1% and 99%",
+        _ => return,
+    };
+    problems.invalid(format_args!("spec.strategy.rollingUpdate.{name}"), step, detail);
+}
+
+/// The template is checked as the defaulted GameServer that it would make.
+fn check_servers(
+    template: &Template,
+    overflow: Option<&Marks>,
+    priorities: &[Priority],
+    gates: Gates,
+    problems: &mut Problems,
+) -> Result<(), Problems> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Server {
+        metadata: Marks,
+        spec: GameServerSpec,
+    }
+    if template.is_null() {
+        problems.required("spec.template", "");
+        return Ok(());
+    }
+    let Server { metadata, mut spec } = json::decode(template)?;
+    game_server::set_spec_defaults(&mut spec);
+    game_server::check_spec("spec.template.spec", &spec, None, gates, problems);
+    syntax::check_marks("spec.template.metadata", &metadata, problems);
+    if let Some(overflow) = overflow {
+        syntax::check_marks("spec.allocationOverflow", overflow, problems);
+    }
+    if !priorities.is_empty() && !gates.counts_and_lists {
+        problems.forbidden("spec.priorities", "FeatureCountsAndLists is not enabled");
+    }
+    Ok(())
+}

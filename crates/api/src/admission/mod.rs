@@ -1,0 +1,50 @@
+//! Defaults and validation of our kinds: what Kubernetes asks of a webhook and the standalone engine does itself.
+
+mod allocation;
+mod autoscaler;
+mod fleet;
+mod game_server;
+
+pub use allocation::{MAX_SELECTORS, check_allocation, read_allocation};
+use serde_json::Value;
+
+use crate::{field::Problems, gates::Gates, json, kinds::Kind, schema::Schema};
+
+/// Fills in defaults. An object that cannot be decoded is left for the schema to refuse.
+pub fn mutate(kind: Kind, object: &mut Value, is_new: bool, gates: Gates) {
+    match kind {
+        Kind::GameServer if is_new => {
+            Schema::of(kind).drop_blanks(object);
+            game_server::set_defaults(object, gates);
+        }
+        Kind::Fleet if is_new => {
+            Schema::of(kind).drop_blanks(object);
+            fleet::set_defaults(object);
+        }
+        Kind::FleetAutoscaler => autoscaler::set_defaults(object),
+        _ => {}
+    }
+}
+
+/// Checks an object that already fits its schema. `old` is the version that it replaces.
+pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, gates: Gates) -> Result<(), Problems> {
+    let mut problems = Problems::default();
+    match kind {
+        Kind::GameServer if old.is_none() => game_server::check(&json::decode(object)?, gates, &mut problems),
+        Kind::GameServerSet => {
+            let old = old.map(json::decode).transpose()?;
+            fleet::check_set(&json::decode(object)?, old.as_ref(), gates, &mut problems)?;
+        }
+        Kind::Fleet => fleet::check_fleet(&json::decode(object)?, gates, &mut problems)?,
+        Kind::FleetAutoscaler => autoscaler::check(&json::decode(object)?, &mut problems),
+        _ => {}
+    }
+    problems.into_result()
+}
+
+/// Names become label values, which hold at most 63 characters.
+fn check_name(name: &str, problems: &mut Problems) {
+    if name.len() > 63 {
+        problems.too_long("metadata.name", 63);
+    }
+}

@@ -1,0 +1,119 @@
+//! Writes Events in the background. They are only for people, so under pressure they are dropped, never waited for.
+
+use std::collections::HashMap;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::Client;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use crate::{
+    kinds::Kind,
+    meta::{Key, Object, Time},
+    remote::Remote,
+};
+
+const BACKLOG: usize = 1024;
+const REMEMBERED: usize = 1024;
+const WRITES_AT_ONCE: usize = 8;
+
+#[derive(Clone)]
+pub struct Recorder {
+    source: &'static str,
+    queue: mpsc::Sender<Event>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Event {
+    source: &'static str,
+    kind: Kind,
+    key: Key,
+    uid: String,
+    severity: &'static str,
+    reason: String,
+    message: String,
+}
+
+impl Recorder {
+    /// Its task ends when the last clone is dropped.
+    pub fn start(client: &Client, source: &'static str) -> Self {
+        let (queue, mut backlog) = mpsc::channel(BACKLOG);
+        let remote = Remote::of_kind(client, Kind::Event);
+        let mut repeats = Repeats::default();
+        tokio::spawn(futures::stream::poll_fn(move |cx| backlog.poll_recv(cx)).for_each_concurrent(
+            WRITES_AT_ONCE,
+            move |event| {
+                let (name, count) = repeats.count(&event);
+                write(remote.clone(), event, name, count)
+            },
+        ));
+        Self { source, queue }
+    }
+
+    pub fn with_source(&self, source: &'static str) -> Self {
+        Self { source, queue: self.queue.clone() }
+    }
+
+    pub fn normal(&self, about: &impl Object, reason: impl ToString, message: impl Into<String>) {
+        self.record(about, "Normal", reason.to_string(), message.into());
+    }
+
+    pub fn warning(&self, about: &impl Object, reason: impl ToString, message: impl Into<String>) {
+        self.record(about, "Warning", reason.to_string(), message.into());
+    }
+
+    fn record<K: Object>(&self, about: &K, severity: &'static str, reason: String, message: String) {
+        if let Ok(slot) = self.queue.try_reserve() {
+            let (source, key, uid) = (self.source, about.key(), about.uid().into());
+            slot.send(Event { source, kind: K::KIND, key, uid, severity, reason, message });
+        }
+    }
+}
+
+/// Recent Events, so that a repeat raises a count and makes no new object.
+#[derive(Default)]
+struct Repeats(HashMap<Event, (String, u32)>);
+
+impl Repeats {
+    fn count(&mut self, event: &Event) -> (String, u32) {
+        if self.0.len() >= REMEMBERED {
+            self.0.clear();
+        }
+        let name = || format!("{}.{:x}", event.key.name(), Timestamp::now().as_nanosecond());
+        let entry = self.0.entry(event.clone()).or_insert_with(|| (name(), 0));
+        entry.1 += 1;
+        entry.clone()
+    }
+}
+
+async fn write(remote: Remote<IgnoredAny>, event: Event, name: String, count: u32) {
+    let Event { source, kind, key, uid, severity, reason, message } = event;
+    let (namespace, now) = (key.namespace(), Time(Timestamp::now()));
+    let repeat = json!({"count": count, "lastTimestamp": now});
+    if count > 1 && remote.patch(&Key::new(namespace, &name), &repeat).await.is_ok() {
+        return;
+    }
+    let object = json!({
+        "metadata": {"name": name},
+        "involvedObject": {
+            "apiVersion": kind.api_version(),
+            "kind": kind.name(),
+            "namespace": namespace,
+            "name": key.name(),
+            "uid": uid,
+        },
+        "type": severity,
+        "reason": reason,
+        "message": message,
+        "source": {"component": source},
+        "reportingComponent": source,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": count,
+    });
+    if let Err(error) = remote.create(namespace, object).await {
+        tracing::debug!(%key, reason, "an Event was dropped: {error}");
+    }
+}

@@ -1,0 +1,166 @@
+//! Fleets, and the sets that hold each version of a Fleet's servers.
+
+use std::collections::BTreeMap;
+
+pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    game_server::Scheduling,
+    json::{is_default, null_as_default},
+    meta::{self, Marks, ObjectMeta, impl_object},
+    template::Template,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Fleet {
+    #[serde(deserialize_with = "meta::slim")]
+    pub metadata: ObjectMeta,
+    pub spec: FleetSpec,
+    /// Absent until the controller's first pass.
+    pub status: Option<FleetStatus>,
+}
+impl_object!(Fleet, Fleet);
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FleetSpec {
+    pub replicas: i32,
+    pub allocation_overflow: Option<Marks>,
+    pub strategy: Strategy,
+    pub scheduling: Scheduling,
+    #[serde(deserialize_with = "null_as_default")]
+    pub priorities: Vec<Priority>,
+    pub template: Template,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Strategy {
+    pub r#type: Option<StrategyType>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub rolling_update: RollingUpdate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum StrategyType {
+    RollingUpdate,
+    Recreate,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RollingUpdate {
+    pub max_surge: IntOrString,
+    pub max_unavailable: IntOrString,
+}
+
+impl Default for RollingUpdate {
+    fn default() -> Self {
+        let quarter = IntOrString::String("25%".into());
+        Self { max_surge: quarter.clone(), max_unavailable: quarter }
+    }
+}
+
+/// The number in `"25%"`, if it is from 1 to 99.
+pub fn percentage(text: &str) -> Option<i64> {
+    text.strip_suffix('%')?.parse().ok().filter(|percent| (1..=99).contains(percent))
+}
+
+/// Orders servers by their free room in a counter or list.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Priority {
+    pub r#type: PriorityType,
+    pub key: String,
+    pub order: Order,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum PriorityType {
+    #[default]
+    Counter,
+    List,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Order {
+    #[default]
+    Ascending,
+    Descending,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FleetStatus {
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// How many servers have ever become Allocated.
+    pub allocations: i64,
+    pub label_selector: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct GameServerSet {
+    #[serde(deserialize_with = "meta::slim")]
+    pub metadata: ObjectMeta,
+    pub spec: SetSpec,
+    pub status: SetStatus,
+}
+impl_object!(GameServerSet, GameServerSet);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SetSpec {
+    pub replicas: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub allocation_overflow: Option<Marks>,
+    pub scheduling: Scheduling,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub priorities: Vec<Priority>,
+    pub template: Template,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SetStatus {
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub shutdown_replicas: i32,
+    pub label_selector: String,
+}
+
+/// What a set and a Fleet both report about their servers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Totals {
+    pub replicas: i32,
+    pub ready_replicas: i32,
+    pub reserved_replicas: i32,
+    pub allocated_replicas: i32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub players: Option<PlayerTotals>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub counters: BTreeMap<String, RoomTotals>,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub lists: BTreeMap<String, RoomTotals>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlayerTotals {
+    pub count: i64,
+    pub capacity: i64,
+}
+
+/// One counter or list, summed over many servers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RoomTotals {
+    pub count: i64,
+    pub capacity: i64,
+    pub allocated_count: i64,
+    pub allocated_capacity: i64,
+}

@@ -1,0 +1,27 @@
+//! Resource types, their defaults and validation, and the wire protocols.
+
+pub mod admission;
+pub mod allocation;
+pub mod autoscaler;
+pub mod events;
+pub mod field;
+pub mod fleet;
+pub mod game_server;
+pub mod gates;
+pub mod json;
+pub mod kinds;
+pub mod manifest;
+pub mod meta;
+pub mod names;
+pub mod patch;
+pub mod pod;
+pub mod proto;
+pub mod quantity;
+pub mod remote;
+pub mod schema;
+pub mod selector;
+pub mod syntax;
+pub mod template;
+
+/// The product version, as written to the `agones.dev/sdk-version` annotation.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,55 @@
+//! Merge patches that say only what changed.
+
+use serde_json::{Map, Value, json};
+
+use crate::{
+    game_server::GameServer,
+    json,
+    meta::{Object, ObjectMeta},
+};
+
+/// The merge patch that turns `before` into `after`, or `None` if they are equal.
+pub fn merge_diff(before: &Value, after: &Value) -> Option<Value> {
+    let (Value::Object(before), Value::Object(after)) = (before, after) else {
+        return (before != after).then(|| after.clone());
+    };
+    let removed = before.keys().filter(|key| !after.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = after
+        .iter()
+        .filter_map(|(key, value)| Some((key.clone(), merge_diff(before.get(key).unwrap_or(&Value::Null), value)?)));
+    let patch: Map<_, _> = removed.chain(changed).collect();
+    (!patch.is_empty()).then_some(Value::Object(patch))
+}
+
+/// Makes `patch` land only on this very version of `object`.
+pub fn guarded(object: &impl Object, mut patch: Value) -> Value {
+    patch["metadata"]["resourceVersion"] = object.resource_version().into();
+    patch
+}
+
+/// The guarded patch that turns one version of a server into another, or `None` if nothing we write differs.
+pub fn server_patch(before: &GameServer, after: &GameServer) -> Option<Value> {
+    let writable = |server: &GameServer| {
+        let ObjectMeta { labels, annotations, finalizers, .. } = &server.metadata;
+        json!({
+            "metadata": {"labels": labels, "annotations": annotations, "finalizers": finalizers},
+            "status": server.status,
+        })
+    };
+    let mut patch = merge_diff(&writable(before), &writable(after));
+    if before.spec.ports != after.spec.ports {
+        patch.get_or_insert_default()["spec"]["ports"] = json::encode(&after.spec.ports);
+    }
+    Some(guarded(before, patch?))
+}
+
+/// `after` as a merge patch that also removes whatever only `before` has.
+pub fn replacing(before: &Value, mut after: Value) -> Value {
+    if let (Value::Object(before), Value::Object(fields)) = (before, &mut after) {
+        for (key, old) in before {
+            let slot = fields.entry(key).or_insert(Value::Null);
+            *slot = replacing(old, slot.take());
+        }
+    }
+    after
+}

@@ -1,0 +1,232 @@
+//! The single writer of allocations.
+//!
+//! A request is applied to the index at once, so the next one sees the server as taken, or with one seat fewer.
+//! What arrives for one server is merged into one write, and answered after that write. Every write is guarded by
+//! `resourceVersion`, so a second processor would cost retries and never a double allocation.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use stadion_api::{
+    allocation::{AllocationSpec, AllocationState, AllocationStatus},
+    events::Recorder,
+    game_server::{GameServer, State},
+    meta::{Key, Marks, Object},
+    patch,
+};
+use stadion_planning::allocation::{self, FailedAction, Index};
+use tokio::{
+    sync::{Notify, mpsc, oneshot},
+    task::JoinSet,
+};
+
+use super::AllocationError;
+use crate::cache::Cache;
+
+/// How often a request may lose its server to another writer before it is answered with Contention.
+const MAX_LOST_RACES: u32 = 16;
+/// Bounds the work that is done again when a write to a shared server fails.
+const MAX_CLAIMS: usize = 1024;
+const WRITE_ATTEMPTS: u32 = 5;
+
+pub struct Request {
+    pub namespace: String,
+    pub spec: AllocationSpec,
+    pub lost_races: u32,
+    pub reply: oneshot::Sender<Result<AllocationStatus, AllocationError>>,
+}
+
+/// A request that has a server in memory, and not yet in the store.
+struct Claim {
+    request: Request,
+    /// The server with this claim and all before it applied.
+    result: Arc<GameServer>,
+    failed_actions: Vec<FailedAction>,
+}
+
+/// The claims on one server.
+struct Slot {
+    stored: Arc<GameServer>,
+    claims: Vec<Claim>,
+    /// How many of the first claims are being written.
+    writing: usize,
+}
+
+enum Outcome {
+    Landed,
+    LostRace,
+    Failed(String),
+}
+
+pub struct Processor {
+    servers: Cache<GameServer>,
+    events: Recorder,
+    parallel_writes: usize,
+    index: Index,
+    changed: Arc<(Mutex<HashSet<Key>>, Notify)>,
+    slots: HashMap<Key, Slot>,
+    unwritten: Vec<Key>,
+    claim_count: usize,
+    /// Requests that go before those in the queue.
+    next_up: VecDeque<Request>,
+    writes: JoinSet<(Key, Outcome)>,
+}
+
+impl Processor {
+    pub fn new(servers: Cache<GameServer>, events: Recorder, parallel_writes: usize) -> Self {
+        let changed = Arc::new((Mutex::new(HashSet::new()), Notify::new()));
+        let inbox = changed.clone();
+        servers.subscribe(move |key, old, new| {
+            if [old, new].into_iter().flatten().any(|server| allocation::is_candidate(server)) {
+                inbox.0.lock().insert(key.clone());
+                inbox.1.notify_one();
+            }
+        });
+        Self {
+            servers,
+            events,
+            parallel_writes,
+            index: Index::new(fastrand::u64(..)),
+            changed,
+            slots: HashMap::new(),
+            unwritten: Vec::new(),
+            claim_count: 0,
+            next_up: VecDeque::new(),
+            writes: JoinSet::new(),
+        }
+    }
+
+    pub async fn run(mut self, mut queue: mpsc::Receiver<Request>) {
+        loop {
+            let has_room = self.has_room();
+            tokio::select! {
+                Some(written) = self.writes.join_next() => self.finish(written.expect("a write does not panic")),
+                Some(request) = queue.recv(), if has_room => self.next_up.push_back(request),
+                () = self.changed.1.notified() => {}
+            }
+            while let Some(written) = self.writes.try_join_next() {
+                self.finish(written.expect("a write does not panic"));
+            }
+            let changed = std::mem::take(&mut *self.changed.0.lock());
+            for key in changed.iter().filter(|key| !self.slots.contains_key(key)) {
+                self.index.set(key, self.servers.get(key));
+            }
+            let waiting = queue.len();
+            let mut arrivals = std::iter::from_fn(|| queue.try_recv().ok()).take(waiting);
+            while self.has_room()
+                && let Some(request) = self.next_up.pop_front().or_else(|| arrivals.next())
+            {
+                self.claim(request);
+            }
+            for key in std::mem::take(&mut self.unwritten) {
+                self.start_write(key);
+            }
+        }
+    }
+
+    /// While the store stalls, requests wait without a server, so those that expire take none.
+    fn has_room(&self) -> bool {
+        self.slots.len() < self.parallel_writes && self.claim_count < MAX_CLAIMS
+    }
+
+    fn claim(&mut self, request: Request) {
+        if request.reply.is_closed() {
+            return;
+        }
+        let Some(server) = self.index.pick(&request.namespace, &request.spec) else {
+            return drop(request.reply.send(Ok(AllocationStatus::without_server(AllocationState::UnAllocated))));
+        };
+        let key = server.key();
+        let mut result = GameServer::clone(&server);
+        let failed_actions = allocation::allocate(&mut result, &request.spec, Timestamp::now());
+        let result = Arc::new(result);
+        self.index.set(&key, Some(result.clone()));
+        let slot = self.slots.entry(key).or_insert_with_key(|key| {
+            self.unwritten.push(key.clone());
+            Slot { stored: server, claims: Vec::new(), writing: 0 }
+        });
+        slot.claims.push(Claim { request, result, failed_actions });
+        self.claim_count += 1;
+    }
+
+    fn start_write(&mut self, key: Key) {
+        let Some(slot) = self.slots.get_mut(&key) else { return };
+        // Two values for one label or annotation need two writes, or the game would never see the first.
+        let mut merged = Marks::default();
+        let fits = |claim: &&Claim| {
+            let marks = &claim.request.spec.metadata;
+            let clashes = marks.clash_with(&merged);
+            merged.labels.extend(marks.labels.clone());
+            merged.annotations.extend(marks.annotations.clone());
+            !clashes
+        };
+        slot.writing = slot.claims.iter().take_while(fits).count();
+        let (servers, stored, result) =
+            (self.servers.clone(), slot.stored.clone(), slot.claims[slot.writing - 1].result.clone());
+        self.writes.spawn(async move { (key, write(&servers, &stored, &result).await) });
+    }
+
+    fn finish(&mut self, (key, outcome): (Key, Outcome)) {
+        let Some(Slot { claims, writing, .. }) = self.slots.remove(&key) else { return };
+        self.claim_count -= claims.len();
+        self.index.set(&key, self.servers.get(&key));
+        if let Outcome::Landed = outcome {
+            self.events.normal(&*claims[0].result, State::Allocated, "Allocated");
+        }
+        let mut again = Vec::new();
+        for (position, Claim { mut request, result, failed_actions }) in claims.into_iter().enumerate() {
+            let answer = match &outcome {
+                // It was worked out on a version that is now history.
+                _ if position >= writing => None,
+                Outcome::Landed => {
+                    failed_actions
+                        .into_iter()
+                        .for_each(|failed| self.events.warning(&*result, failed.reason, failed.message));
+                    Some(Ok(AllocationStatus::allocated(&result)))
+                }
+                Outcome::LostRace => {
+                    request.lost_races += 1;
+                    (request.lost_races >= MAX_LOST_RACES)
+                        .then(|| Ok(AllocationStatus::without_server(AllocationState::Contention)))
+                }
+                Outcome::Failed(reason) => Some(Err(AllocationError::NotStored(reason.clone()))),
+            };
+            match answer {
+                Some(answer) => drop(request.reply.send(answer)),
+                None => again.push(request),
+            }
+        }
+        again.into_iter().rev().for_each(|request| self.next_up.push_front(request));
+    }
+}
+
+async fn write(servers: &Cache<GameServer>, stored: &GameServer, result: &GameServer) -> Outcome {
+    let key = stored.key();
+    let patch = patch::server_patch(stored, result).unwrap_or_else(|| patch::guarded(stored, Default::default()));
+    let mut attempt = 1;
+    loop {
+        match servers.patch(&key, &patch).await {
+            Ok(_) => return Outcome::Landed,
+            // An earlier attempt, whose reply was lost, may be what we now conflict with: its stamp tells.
+            Err(error) if error.is_conflict() || error.is_not_found() => {
+                return match servers.refresh(&key).await {
+                    Ok(Some(live)) if attempt > 1 && live.last_allocated() == result.last_allocated() => {
+                        Outcome::Landed
+                    }
+                    Ok(_) => Outcome::LostRace,
+                    Err(error) => Outcome::Failed(error.to_string()),
+                };
+            }
+            Err(error) if error.is_permanent() || attempt == WRITE_ATTEMPTS => {
+                return Outcome::Failed(error.to_string());
+            }
+            Err(_) => tokio::time::sleep(Duration::from_millis(10 << attempt)).await,
+        }
+        attempt += 1;
+    }
+}

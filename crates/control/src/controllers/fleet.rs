@@ -1,0 +1,172 @@
+//! Sizes each Fleet's sets, and sums them up in its status.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use kube::api::ListParams;
+use parking_lot::Mutex;
+use serde_json::json;
+use stadion_api::{
+    events::Recorder,
+    fleet::{Fleet, FleetStatus, GameServerSet, SetSpec},
+    game_server::State,
+    json,
+    kinds::Kind,
+    meta::{Key, Object},
+    names, patch,
+};
+use stadion_planning::{rollout, tally};
+use tokio::task::JoinSet;
+
+use super::status_patch;
+use crate::{
+    Caches, Settings,
+    cache::Groups,
+    queue::{Queue, Reconciler, Retry},
+};
+
+struct Controller {
+    caches: Arc<Caches>,
+    events: Recorder,
+    sets_by_fleet: Groups,
+    /// Servers that became Allocated and are not yet in their Fleet's status.
+    new_allocations: Arc<Mutex<HashMap<Key, i64>>>,
+}
+
+fn fleet_key(set: &GameServerSet) -> Option<Key> {
+    Some(Key::new(set.namespace(), &set.controller(Kind::Fleet)?.name))
+}
+
+pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut JoinSet<()>) {
+    let controller = Controller {
+        caches: caches.clone(),
+        events: events.with_source("fleet-controller"),
+        sets_by_fleet: caches.sets.group_by(fleet_key),
+        new_allocations: Arc::default(),
+    };
+    let queue = Queue::default();
+    let work = queue.clone();
+    caches.fleets.subscribe(move |key, _, _| work.add(key));
+    let work = queue.clone();
+    caches.sets.subscribe(move |_, old, new| {
+        [old, new].into_iter().flatten().filter_map(|set| fleet_key(set)).for_each(|key| work.add(&key));
+    });
+    let (work, new_allocations) = (queue.clone(), controller.new_allocations.clone());
+    caches.servers.subscribe(move |key, old, new| {
+        if let (Some(old), Some(new)) = (old, new)
+            && (old.status.state != State::Allocated && new.status.state == State::Allocated)
+            && let Some(fleet) = new.label(names::FLEET_LABEL)
+        {
+            let fleet = Key::new(key.namespace(), fleet);
+            *new_allocations.lock().entry(fleet.clone()).or_default() += 1;
+            work.add(&fleet);
+        }
+    });
+    tasks.spawn(queue.run(controller, settings.parallel_writes));
+}
+
+impl Reconciler for Controller {
+    const PACE: Duration = Duration::from_millis(10);
+
+    async fn reconcile(&self, key: &Key) -> Result<(), Retry> {
+        let Some(fleet) = self.caches.fleets.get(key).filter(|fleet| !fleet.is_deleting()) else {
+            self.new_allocations.lock().remove(key);
+            return Ok(());
+        };
+        let sized = self.size_sets(&fleet).await;
+        self.write_status(&fleet).await.and(sized)
+    }
+}
+
+impl Controller {
+    fn sets(&self, fleet: &Fleet) -> Vec<Arc<GameServerSet>> {
+        let sets = self.sets_by_fleet.members(&fleet.key()).into_iter().filter_map(|key| self.caches.sets.get(&key));
+        sets.filter(|set| is_owned_by(set, fleet)).collect()
+    }
+
+    async fn size_sets(&self, fleet: &Fleet) -> Result<(), Retry> {
+        let plan = rollout::plan(fleet, self.sets(fleet));
+        for (set, replicas) in &plan.old {
+            let wanted = rollout::set_spec(fleet, *replicas);
+            // An old set learns of new overflow marks, which exist to warn its matches.
+            let spec =
+                SetSpec { replicas: *replicas, allocation_overflow: wanted.allocation_overflow, ..set.spec.clone() };
+            if set.spec.replicas == 0 && set.status.totals.replicas == 0 && set.status.shutdown_replicas == 0 {
+                self.delete_if_empty(fleet, set).await?;
+            } else {
+                self.update(fleet, set, &spec).await?;
+            }
+        }
+        match &plan.active {
+            Some(set) => self.update(fleet, set, &rollout::set_spec(fleet, plan.active_replicas)).await,
+            None => self.create(fleet, plan.active_replicas).await,
+        }
+    }
+
+    async fn create(&self, fleet: &Fleet, replicas: i32) -> Result<(), Retry> {
+        // The caches may lag behind a deletion of the Fleet, or a creation whose reply was lost.
+        let live = self.caches.fleets.refresh(&fleet.key()).await?;
+        let of_fleet = ListParams::default().labels(&format!("{}={}", names::FLEET_LABEL, fleet.name()));
+        let sets = self.caches.sets.remote().list(fleet.namespace(), &of_fleet).await?;
+        let is_active = |set: &GameServerSet| {
+            is_owned_by(set, fleet) && !set.is_deleting() && set.spec.template == fleet.spec.template
+        };
+        if live.is_none_or(|live| live.revision() != fleet.revision()) || sets.iter().any(is_active) {
+            return Err(Retry::Later);
+        }
+        let name = names::generate(&format!("{}-", fleet.name()));
+        let created = self.caches.sets.create(fleet.namespace(), rollout::new_set(fleet, &name, replicas)).await;
+        created.inspect_err(|error| self.events.warning(fleet, "FailedCreate", error.to_string()))?;
+        self.events.normal(fleet, "CreatingGameServerSet", format!("Created GameServerSet {name}"));
+        Ok(())
+    }
+
+    async fn update(&self, fleet: &Fleet, set: &GameServerSet, spec: &SetSpec) -> Result<(), Retry> {
+        let mutable = |spec: &SetSpec| json::encode(&SetSpec { template: Default::default(), ..spec.clone() });
+        let Some(changes) = patch::merge_diff(&mutable(&set.spec), &mutable(spec)) else { return Ok(()) };
+        // Guarded by the uid alone: the set's status changes with every allocation, and only we write its spec.
+        self.caches.sets.patch(&set.key(), &json!({"metadata": {"uid": set.uid()}, "spec": changes})).await?;
+        let (name, from, to) = (set.name(), set.spec.replicas, spec.replicas);
+        if from == to {
+            self.events.normal(fleet, "UpdatingGameServerSet", format!("Updated GameServerSet {name}"));
+        } else {
+            self.events.normal(
+                fleet,
+                "ScalingGameServerSet",
+                format!("Scaled GameServerSet {name} from {from} to {to}"),
+            );
+        }
+        Ok(())
+    }
+
+    /// Deleting a set deletes its servers, so a status that may be stale is not enough to go on.
+    async fn delete_if_empty(&self, fleet: &Fleet, set: &GameServerSet) -> Result<(), Retry> {
+        let of_set = ListParams::default().labels(&format!("{}={}", names::SET_LABEL, set.name()));
+        let servers = self.caches.servers.remote().list(set.namespace(), &of_set).await?;
+        let is_owned = |owner: &stadion_api::meta::OwnerReference| owner.uid == set.uid();
+        if !servers.iter().any(|server| server.controller(Kind::GameServerSet).is_some_and(is_owned))
+            && self.caches.sets.delete(set).await?
+        {
+            self.events.normal(fleet, "DeletingGameServerSet", format!("Deleted empty GameServerSet {}", set.name()));
+        }
+        Ok(())
+    }
+
+    async fn write_status(&self, fleet: &Fleet) -> Result<(), Retry> {
+        let key = fleet.key();
+        let new_allocations = self.new_allocations.lock().get(&key).copied().unwrap_or_default();
+        let status = FleetStatus {
+            totals: tally::sum(self.sets(fleet).iter().map(|set| &set.status.totals)),
+            allocations: fleet.status.as_ref().map_or(0, |status| status.allocations).saturating_add(new_allocations),
+            label_selector: format!("{}={}", names::FLEET_LABEL, fleet.name()),
+        };
+        if let Some(patch) = status_patch(fleet, fleet.status.as_ref(), &status) {
+            self.caches.fleets.patch_status(&key, &patch).await?;
+            self.new_allocations.lock().entry(key).and_modify(|count| *count -= new_allocations);
+        }
+        Ok(())
+    }
+}
+
+fn is_owned_by(set: &GameServerSet, fleet: &Fleet) -> bool {
+    set.controller(Kind::Fleet).is_some_and(|owner| owner.uid == fleet.uid())
+}

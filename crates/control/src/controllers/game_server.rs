@@ -1,0 +1,220 @@
+//! Takes each GameServer through its life.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use kube::api::{DeleteParams, Preconditions};
+use parking_lot::Mutex;
+use stadion_api::{
+    events::Recorder,
+    game_server::{GameServer, State},
+    meta::{Key, Object},
+    names, patch,
+    pod::Pod,
+    remote::RemoteError,
+};
+use stadion_planning::{
+    address,
+    lifecycle::{self, Observed, Retirement, Step},
+    pod::{self, PodSettings},
+    ports::{PortBook, PortError},
+};
+use tokio::{task::JoinSet, time::Instant};
+
+use crate::{
+    Caches, HostPorts, Settings,
+    queue::{Queue, Reconciler, Retry},
+};
+
+/// How long a node may be without its public address before its servers take the private one.
+const BLINK: Duration = Duration::from_secs(30);
+
+struct Controller {
+    caches: Arc<Caches>,
+    queue: Queue,
+    events: Recorder,
+    pod_settings: PodSettings,
+    ports: Arc<Mutex<PortBook>>,
+    host_ports: HostPorts,
+    blinks_end: Arc<Mutex<HashMap<Key, Instant>>>,
+}
+
+pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut JoinSet<()>) -> Queue {
+    let controller = Controller {
+        caches: caches.clone(),
+        queue: Queue::default(),
+        events: events.clone(),
+        pod_settings: settings.pods.clone(),
+        ports: Arc::new(Mutex::new(settings.ports.clone())),
+        host_ports: settings.host_ports,
+        blinks_end: Arc::default(),
+    };
+
+    let (queue, ports) = (controller.queue.clone(), controller.ports.clone());
+    caches.servers.subscribe(move |key, old, new| {
+        let mut ports = ports.lock();
+        if old.is_some_and(|old| new.is_none_or(|new| new.uid() != old.uid())) {
+            ports.release(key);
+        }
+        if let Some(new) = new {
+            ports.record(key, new);
+            queue.add(key);
+        }
+    });
+    let queue = controller.queue.clone();
+    caches.pods.subscribe(move |key, _, _| queue.add(key));
+
+    let pods_by_node = caches.pods.group_by(node_key);
+    let (queue, blinks_end) = (controller.queue.clone(), controller.blinks_end.clone());
+    caches.nodes.subscribe(move |key, old, new| {
+        let Some(new) = new else {
+            blinks_end.lock().remove(key);
+            return;
+        };
+        let (before, after) = (old.map_or(&[][..], |old| &old.status.addresses), &new.status.addresses);
+        if address::lost_public_address(before, after) {
+            blinks_end.lock().insert(key.clone(), Instant::now() + BLINK);
+        }
+        if before != after {
+            pods_by_node.members(key).iter().for_each(|key| queue.add(key));
+        }
+    });
+
+    let queue = controller.queue.clone();
+    tasks.spawn(queue.clone().run(controller, settings.parallel_writes));
+    queue
+}
+
+fn node_key(pod: &Pod) -> Option<Key> {
+    (!pod.spec.node_name.is_empty()).then(|| Key::new("", &pod.spec.node_name))
+}
+
+impl Reconciler for Controller {
+    const PACE: Duration = Duration::ZERO;
+
+    async fn reconcile(&self, key: &Key) -> Result<(), Retry> {
+        let Some(server) = self.caches.servers.get(key) else { return Ok(()) };
+        let pod = self.caches.pods.get(key);
+        let mut step = self.next_step(&server, pod.as_deref());
+        if matches!(step, Step::Retire(_) | Step::Release) {
+            step = self.next_step(&server, self.caches.pods.remote().get(key).await?.as_ref());
+        }
+        match step {
+            Step::Rest => {}
+            Step::AssignPorts => self.assign_ports(&server).await?,
+            Step::CreatePod => self.create_pod(&server).await?,
+            Step::Update { server: next, note } => {
+                self.write(&server, &next).await?;
+                note.inspect(|note| self.events.normal(&*server, next.status.state, *note));
+            }
+            Step::Retire(retirement) => self.retire(&server, retirement).await?,
+            Step::Delete => {
+                if self.caches.servers.delete(&server).await? {
+                    self.events.normal(&*server, State::Shutdown, "Deletion started");
+                }
+            }
+            Step::DeletePod => self.delete_pod(&server, pod.as_deref()).await?,
+            Step::Release => {
+                let mut next = GameServer::clone(&server);
+                next.metadata.finalizers.get_or_insert_default().retain(|name| !lifecycle::is_our_finalizer(name));
+                self.write(&server, &next).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Controller {
+    fn next_step(&self, server: &GameServer, pod: Option<&Pod>) -> Step {
+        let node_key = pod.and_then(node_key);
+        let node = node_key.as_ref().and_then(|key| self.caches.nodes.get(key));
+        let blink_ends = node_key.and_then(|key| self.blinks_end.lock().get(&key).copied());
+        let blink_left = blink_ends.and_then(|end| end.checked_duration_since(Instant::now()));
+        blink_left.inspect(|left| self.queue.add_after(&server.key(), *left));
+        lifecycle::next_step(Observed { server, pod, node: node.as_deref(), node_is_blinking: blink_left.is_some() })
+    }
+
+    async fn write(&self, server: &GameServer, next: &GameServer) -> Result<(), RemoteError> {
+        if let Some(patch) = patch::server_patch(server, next) {
+            self.caches.servers.patch(&server.key(), &patch).await?;
+        }
+        Ok(())
+    }
+
+    async fn assign_ports(&self, server: &Arc<GameServer>) -> Result<(), Retry> {
+        let may_use = |number, users| match self.host_ports {
+            HostPorts::PerNode => true,
+            HostPorts::OneHost { is_free } => users == 0 && is_free(number),
+        };
+        let key = server.key();
+        let assigned = self.ports.lock().assign(&key, &server.spec.ports, may_use);
+        // Had it been deleted just before, nothing else would give the numbers back.
+        if self.caches.servers.get(&key).is_none() {
+            self.ports.lock().release(&key);
+            return Ok(());
+        }
+        let mut next = GameServer::clone(server);
+        match assigned {
+            Ok(ports) => next.spec.ports = ports,
+            Err(error @ PortError::Exhausted(_)) => {
+                self.events.warning(&next, State::PortAllocation, format!("Waiting: {error}"));
+                return Err(Retry::Later);
+            }
+            Err(error) => return self.fail(server, error.to_string()).await,
+        }
+        next.status.state = State::Creating;
+        self.write(server, &next).await?;
+        self.events.normal(&next, State::PortAllocation, "Port allocated");
+        Ok(())
+    }
+
+    async fn create_pod(&self, server: &GameServer) -> Result<(), Retry> {
+        let key = server.key();
+        match self.caches.pods.create(key.namespace(), pod::for_server(server, &self.pod_settings)).await {
+            Ok(_) => self.events.normal(server, State::Creating, format!("Pod {} created", key.name())),
+            Err(error) if error.is_permanent() => self.fail(server, format!("The Pod was refused: {error}")).await?,
+            Err(error) if error.is_conflict() => {
+                if self.caches.pods.remote().get(&key).await?.is_some_and(|pod| !lifecycle::owns(server, &pod)) {
+                    self.events.warning(server, State::Creating, "Waiting: another Pod has this name");
+                }
+                return Err(Retry::Later);
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    async fn delete_pod(&self, server: &GameServer, cached: Option<&Pod>) -> Result<(), Retry> {
+        let only_ours = Preconditions { uid: cached.map(|pod| pod.uid().into()), resource_version: None };
+        let params = DeleteParams::default().preconditions(only_ours);
+        if self.caches.pods.remote().delete(&server.key(), &params).await? {
+            self.events.normal(server, server.status.state, format!("Deleting Pod {}", server.name()));
+        }
+        // A Pod that the watch does not show would never wake us.
+        if cached.is_none() { Err(Retry::Later) } else { Ok(()) }
+    }
+
+    async fn fail(&self, server: &GameServer, reason: String) -> Result<(), Retry> {
+        let mut next = server.clone();
+        next.status.state = State::Error;
+        next.annotate(names::ERRORED_AT_ANNOTATION, format!("{:.0}", Timestamp::now()));
+        self.write(server, &next).await?;
+        tracing::warn!(server = %server.key(), reason, "cannot start");
+        self.events.warning(server, State::Error, reason);
+        Ok(())
+    }
+
+    async fn retire(&self, server: &GameServer, retirement: Retirement) -> Result<(), Retry> {
+        let Retirement { state, reason, source } = retirement;
+        let mut next = server.clone();
+        next.status.state = state;
+        self.write(server, &next).await?;
+        if state == State::Unhealthy {
+            tracing::info!(server = %server.key(), was = %server.status.state, reason, "unhealthy");
+            self.events.with_source(source).warning(server, state, reason);
+        } else {
+            self.events.with_source(source).normal(server, state, reason);
+        }
+        Ok(())
+    }
+}

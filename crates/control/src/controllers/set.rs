@@ -1,0 +1,200 @@
+//! Keeps each GameServerSet at its size.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::json;
+use stadion_api::{
+    events::Recorder,
+    fleet::GameServerSet,
+    game_server::{GameServer, State},
+    gates::Gates,
+    meta::{Key, Object},
+    names, patch,
+    remote::RemoteError,
+};
+use stadion_planning::{
+    brake::Brake,
+    order::NodeLoads,
+    set::{self, Limits, Members, Plan},
+};
+use tokio::task::JoinSet;
+
+use super::status_patch;
+use crate::{
+    Caches, Settings,
+    queue::{Queue, Reconciler, Retry},
+};
+
+#[derive(Default)]
+struct Ledger {
+    /// By the set's uid.
+    members: HashMap<String, Members>,
+    nodes: NodeLoads,
+    notes: HashMap<Key, Notes>,
+}
+
+/// What is remembered of a set between passes.
+#[derive(Default)]
+struct Notes {
+    brake: Brake,
+    /// Names whose creation got no answer. Using them again cannot make a second server.
+    unanswered: Vec<String>,
+}
+
+struct Controller {
+    caches: Arc<Caches>,
+    queue: Queue,
+    events: Recorder,
+    ledger: Arc<Mutex<Ledger>>,
+    gates: Gates,
+    limits: Limits,
+    parallel_writes: usize,
+}
+
+pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut JoinSet<()>) {
+    let controller = Controller {
+        caches: caches.clone(),
+        queue: Queue::default(),
+        events: events.with_source("gameserverset-controller"),
+        ledger: Arc::default(),
+        gates: settings.pods.gates,
+        limits: settings.set_limits,
+        parallel_writes: settings.parallel_writes,
+    };
+    let (queue, ledger) = (controller.queue.clone(), controller.ledger.clone());
+    caches.servers.subscribe(move |key, old, new| ledger.lock().follow(key, old, new, &queue));
+    let queue = controller.queue.clone();
+    caches.sets.subscribe(move |key, _, _| queue.add(key));
+    tasks.spawn(controller.queue.clone().run(controller, settings.parallel_writes));
+}
+
+impl Ledger {
+    fn follow(&mut self, key: &Key, old: Option<&Arc<GameServer>>, new: Option<&Arc<GameServer>>, queue: &Queue) {
+        self.nodes.replace(old.map(|old| &**old), new.map(|new| &**new));
+        if let Some((name, uid)) = old.and_then(|old| set::set_of(old)) {
+            queue.add(&Key::new(key.namespace(), name));
+            if let Some(members) = self.members.get_mut(uid) {
+                members.remove(key);
+                if members.is_empty() {
+                    self.members.remove(uid);
+                }
+            }
+        }
+        let Some((new, (name, uid))) = new.and_then(|new| Some((new, set::set_of(new)?))) else { return };
+        let set_key = Key::new(key.namespace(), name);
+        self.members.entry(uid.into()).or_default().insert(new.clone());
+        if old.is_some_and(|old| old.status.state.is_starting()) {
+            let brake = &mut self.notes.entry(set_key.clone()).or_default().brake;
+            match new.status.state {
+                State::Unhealthy | State::Shutdown => brake.start_failed(Timestamp::now()),
+                State::RequestReady | State::Ready | State::Reserved | State::Allocated => brake.start_succeeded(),
+                _ => {}
+            }
+        }
+        queue.add(&set_key);
+    }
+}
+
+impl Reconciler for Controller {
+    const PACE: Duration = Duration::from_millis(10);
+
+    async fn reconcile(&self, key: &Key) -> Result<(), Retry> {
+        let Some(mut set) = self.caches.sets.get(key) else {
+            self.ledger.lock().notes.remove(key);
+            return Ok(());
+        };
+        let mut plan = self.plan(&set);
+        if plan.create > 0 {
+            // The servers of a deleted set may be seen to go before the set is.
+            let Some(live) = self.caches.sets.refresh(key).await? else { return Ok(()) };
+            plan = self.plan(&live);
+            set = live;
+        }
+        if let Some(at) = plan.look_again_at {
+            self.queue.add_after(key, at.duration_since(Timestamp::now()).unsigned_abs());
+        }
+
+        let names = self.names(&set, plan.create);
+        let set = &set;
+        let (created, removed, marked) = tokio::join!(
+            self.all(names, |name| self.create(set, name)),
+            self.all(plan.remove, |server| self.remove(set, server)),
+            self.all(plan.mark, |server| self.mark(set, server)),
+        );
+
+        let status = self.ledger.lock().members.get(set.uid()).unwrap_or(&Members::default()).status(set, self.gates);
+        if let Some(patch) = status_patch(&**set, Some(&set.status), &status) {
+            self.caches.sets.patch_status(key, &patch).await?;
+        }
+        Ok(created.and(removed).and(marked)?)
+    }
+}
+
+impl Controller {
+    fn plan(&self, set: &GameServerSet) -> Plan {
+        let ledger = self.ledger.lock();
+        let brake = ledger.notes.get(&set.key()).map(|notes| notes.brake).unwrap_or_default();
+        let nobody = Members::default();
+        set::plan(
+            set,
+            ledger.members.get(set.uid()).unwrap_or(&nobody),
+            &ledger.nodes,
+            brake,
+            self.limits,
+            Timestamp::now(),
+        )
+    }
+
+    fn names(&self, set: &GameServerSet, count: usize) -> Vec<String> {
+        let unanswered =
+            self.ledger.lock().notes.get_mut(&set.key()).map(|notes| std::mem::take(&mut notes.unanswered));
+        let is_missing = |name: &String| self.caches.servers.get(&Key::new(set.namespace(), name)).is_none();
+        let fresh = std::iter::repeat_with(|| names::generate(&format!("{}-", set.name())));
+        unanswered.into_iter().flatten().chain(fresh).filter(is_missing).take(count).collect()
+    }
+
+    /// Tries every write, and returns the first failure.
+    async fn all<T, F>(&self, items: Vec<T>, write: impl FnMut(T) -> F) -> Result<(), RemoteError>
+    where
+        F: Future<Output = Result<(), RemoteError>>,
+    {
+        let writes = stream::iter(items).map(write).buffer_unordered(self.parallel_writes);
+        writes.fold(Ok(()), |first, next| std::future::ready(first.and(next))).await
+    }
+
+    async fn create(&self, set: &GameServerSet, name: String) -> Result<(), RemoteError> {
+        let servers = &self.caches.servers;
+        let Err(error) = servers.create(set.namespace(), set::new_server(set, &name)).await else {
+            self.events.normal(set, "SuccessfulCreate", format!("Created gameserver: {name}"));
+            return Ok(());
+        };
+        if error.is_conflict() {
+            servers.refresh(&Key::new(set.namespace(), &name)).await?;
+        } else if error.code().is_none() {
+            self.ledger.lock().notes.entry(set.key()).or_default().unanswered.push(name);
+        } else {
+            self.events.warning(set, "FailedCreate", error.to_string());
+        }
+        Err(error)
+    }
+
+    async fn remove(&self, set: &GameServerSet, server: Arc<GameServer>) -> Result<(), RemoteError> {
+        let patch = patch::guarded(&*server, json!({"status": {"state": State::Shutdown}}));
+        self.caches.servers.patch(&server.key(), &patch).await?;
+        if server.status.state.is_starting() {
+            // Cut short by us, which says nothing against the build.
+            self.ledger.lock().notes.entry(set.key()).or_default().brake.start_succeeded();
+        }
+        let message = format!("Deleted gameserver in state {}: {}", server.status.state, server.name());
+        self.events.normal(set, "SuccessfulDelete", message);
+        Ok(())
+    }
+
+    async fn mark(&self, set: &GameServerSet, server: Arc<GameServer>) -> Result<(), RemoteError> {
+        let patch = patch::guarded(&*server, json!({"metadata": set.spec.allocation_overflow}));
+        self.caches.servers.patch(&server.key(), &patch).await.map(drop)
+    }
+}

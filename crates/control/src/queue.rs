@@ -1,0 +1,217 @@
+//! Work coalesced by key: however often a key is added, it is handled once, and never twice at a time.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use stadion_api::{meta::Key, remote::RemoteError};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until},
+};
+
+const FIRST_RETRY: Duration = Duration::from_millis(25);
+const LONGEST_RETRY: Duration = Duration::from_secs(3);
+
+pub trait Reconciler: Send + Sync + 'static {
+    /// The least time between two passes over one key, which lets changes gather.
+    const PACE: Duration;
+
+    fn reconcile(&self, key: &Key) -> impl Future<Output = Result<(), Retry>> + Send;
+}
+
+/// Why a pass must be made again.
+#[derive(Debug, thiserror::Error)]
+pub enum Retry {
+    #[error(transparent)]
+    Remote(#[from] RemoteError),
+    /// The cause is routine or has been reported already.
+    #[error("waiting")]
+    Later,
+}
+
+#[derive(Default)]
+struct Work {
+    order: VecDeque<Key>,
+    /// In `order`, or to be put there when its pass ends.
+    waiting: HashSet<Key>,
+    active: HashSet<Key>,
+    timers: BTreeSet<(Instant, Key)>,
+    timer_of: HashMap<Key, Instant>,
+}
+
+impl Work {
+    fn add(&mut self, key: &Key) -> bool {
+        let is_runnable = self.waiting.insert(key.clone()) && !self.active.contains(key);
+        if is_runnable {
+            self.order.push_back(key.clone());
+        }
+        is_runnable
+    }
+
+    /// Moves due timers into the queue, and returns when the next is due.
+    fn fire_timers(&mut self) -> Option<Instant> {
+        while let Some((at, key)) = self.timers.pop_first() {
+            if at > Instant::now() {
+                self.timers.insert((at, key));
+                return Some(at);
+            }
+            self.timer_of.remove(&key);
+            self.add(&key);
+        }
+        None
+    }
+
+    fn begin(&mut self) -> Option<Key> {
+        let key = self.order.pop_front()?;
+        self.waiting.remove(&key);
+        self.active.insert(key.clone());
+        Some(key)
+    }
+
+    fn end(&mut self, key: &Key) {
+        self.active.remove(key);
+        if self.waiting.contains(key) {
+            self.order.push_back(key.clone());
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Queue(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    work: Mutex<Work>,
+    wake: Notify,
+    first_pass_done: watch::Sender<bool>,
+}
+
+impl Queue {
+    pub fn add(&self, key: &Key) {
+        if self.0.work.lock().add(key) {
+            self.0.wake.notify_one();
+        }
+    }
+
+    /// A key has one timer, and the earliest wins.
+    pub fn add_after(&self, key: &Key, delay: Duration) {
+        let (at, mut work) = (Instant::now() + delay, self.0.work.lock());
+        if work.timer_of.get(key).is_none_or(|earlier| at < *earlier) {
+            if let Some(later) = work.timer_of.insert(key.clone(), at) {
+                work.timers.remove(&(later, key.clone()));
+            }
+            work.timers.insert((at, key.clone()));
+            self.0.wake.notify_one();
+        }
+    }
+
+    /// Waits until each key that was here at the start has been tried once.
+    pub async fn first_pass(&self) {
+        let _ = self.0.first_pass_done.subscribe().wait_for(|is_done| *is_done).await;
+    }
+
+    pub async fn run<R: Reconciler>(self, reconciler: R, workers: usize) {
+        let reconciler = Arc::new(reconciler);
+        let mut passes = JoinSet::new();
+        let mut failures = HashMap::<Key, u32>::new();
+        let mut untried = self.0.work.lock().waiting.clone();
+        loop {
+            if untried.is_empty() && !*self.0.first_pass_done.borrow() {
+                self.0.first_pass_done.send_replace(true);
+            }
+            let next_timer = {
+                let mut work = self.0.work.lock();
+                let next_timer = work.fire_timers();
+                while passes.len() < workers
+                    && let Some(key) = work.begin()
+                {
+                    passes.spawn(pass(reconciler.clone(), key));
+                }
+                next_timer
+            };
+            tokio::select! {
+                Some(Ok((key, succeeded))) = passes.join_next() => {
+                    self.0.work.lock().end(&key);
+                    untried.remove(&key);
+                    if succeeded {
+                        failures.remove(&key);
+                    } else {
+                        let count = failures.entry(key.clone()).or_default();
+                        self.add_after(&key, (FIRST_RETRY * (1 << (*count).min(10))).min(LONGEST_RETRY));
+                        *count += 1;
+                    }
+                }
+                () = self.0.wake.notified() => {}
+                () = sleep_until(next_timer.unwrap_or_else(Instant::now)), if next_timer.is_some() => {}
+            }
+        }
+    }
+}
+
+/// A panic over one object must not stop the work on the others.
+async fn pass<R: Reconciler>(reconciler: Arc<R>, key: Key) -> (Key, bool) {
+    let started = Instant::now();
+    let outcome = AssertUnwindSafe(reconciler.reconcile(&key)).catch_unwind().await;
+    if let Ok(Err(Retry::Remote(error))) = &outcome {
+        if error.is_conflict() || error.is_not_found() {
+            tracing::debug!(%key, "will retry: {error}");
+        } else {
+            tracing::warn!(%key, "will retry: {error}");
+        }
+    }
+    if let Some(rest) = R::PACE.checked_sub(started.elapsed()).filter(|rest| !rest.is_zero()) {
+        sleep(rest).await;
+    }
+    (key, matches!(outcome, Ok(Ok(()))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Takes a second over each pass, and fails the first `failures` of them.
+    struct Slow {
+        passes: Arc<Mutex<Vec<Instant>>>,
+        failures: usize,
+    }
+
+    impl Reconciler for Slow {
+        const PACE: Duration = Duration::ZERO;
+
+        async fn reconcile(&self, _: &Key) -> Result<(), Retry> {
+            self.passes.lock().push(Instant::now());
+            sleep(Duration::from_secs(1)).await;
+            if self.passes.lock().len() <= self.failures { Err(Retry::Later) } else { Ok(()) }
+        }
+    }
+
+    fn start(failures: usize) -> (Queue, impl Fn() -> Vec<u128>) {
+        let (queue, passes, start) = (Queue::default(), Arc::new(Mutex::new(Vec::new())), Instant::now());
+        queue.add(&Key::new("ns", "a"));
+        tokio::spawn(queue.clone().run(Slow { passes: passes.clone(), failures }, 8));
+        (queue, move || passes.lock().iter().map(|at| (*at - start).as_millis()).collect())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn many_changes_during_a_pass_cause_one_more_pass() {
+        let (queue, started_at) = start(0);
+        sleep(Duration::from_millis(100)).await;
+        (0..100).for_each(|_| queue.add(&Key::new("ns", "a")));
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(started_at(), [0, 1000]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn failures_back_off_until_a_pass_succeeds() {
+        let (_queue, started_at) = start(3);
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(started_at(), [0, 1025, 2075, 3175]);
+    }
+}

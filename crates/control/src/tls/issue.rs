@@ -1,0 +1,70 @@
+use jiff::{Timestamp, tz::TimeZone};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+};
+
+use super::TlsError;
+
+const YEARS_VALID: i32 = 10;
+
+/// A certificate and its private key, both as PEM.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Identity {
+    pub certificate: String,
+    pub key: String,
+}
+
+pub struct Authority {
+    identity: Identity,
+    issuer: Issuer<'static, KeyPair>,
+}
+
+impl Authority {
+    pub fn new(name: &str) -> Result<Self, TlsError> {
+        let key = KeyPair::generate()?;
+        let certificate = authority_params(name)?.self_signed(&key)?.pem();
+        Self::load(name, Identity { certificate, key: key.serialize_pem() })
+    }
+
+    /// `name` must be the one that the authority was made with.
+    pub fn load(name: &str, identity: Identity) -> Result<Self, TlsError> {
+        Ok(Self { issuer: Issuer::new(authority_params(name)?, KeyPair::from_pem(&identity.key)?), identity })
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// `hosts` are DNS names and IP addresses.
+    pub fn issue_server(&self, hosts: &[String]) -> Result<Identity, TlsError> {
+        self.issue(params("stadion", hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    pub fn issue_client(&self, name: &str) -> Result<Identity, TlsError> {
+        self.issue(params(name, &[])?, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    fn issue(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Result<Identity, TlsError> {
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![purpose];
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        Ok(Identity { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
+    }
+}
+
+fn params(name: &str, hosts: &[String]) -> Result<CertificateParams, TlsError> {
+    let year = i32::from(Timestamp::now().to_zoned(TimeZone::UTC).year());
+    let mut params = CertificateParams::new(hosts)?;
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.not_before = rcgen::date_time_ymd(year - 1, 1, 1);
+    params.not_after = rcgen::date_time_ymd(year + YEARS_VALID, 12, 31);
+    Ok(params)
+}
+
+fn authority_params(name: &str) -> Result<CertificateParams, TlsError> {
+    let mut params = params(name, &[])?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+    Ok(params)
+}

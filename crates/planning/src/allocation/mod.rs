@@ -1,0 +1,87 @@
+//! Which server a request gets, and what the request changes on it.
+
+mod index;
+mod view;
+
+pub use index::Index;
+use jiff::Timestamp;
+use stadion_api::{
+    allocation::{AllocationSpec, CounterAction, ListAction, Selector},
+    game_server::{Counter, GameServer, List, MAX_LIST_CAPACITY, State},
+    meta::Object,
+    names,
+};
+
+pub fn is_candidate(server: &GameServer) -> bool {
+    matches!(server.status.state, State::Ready | State::Allocated) && !server.is_deleting()
+}
+
+pub fn matches(selector: &Selector, server: &GameServer) -> bool {
+    let within = |value, min, max| value >= min && (max == 0 || value <= max);
+    let status = &server.status;
+    status.state == selector.game_server_state
+        && selector.labels.matches(server.labels())
+        && selector.counters.iter().all(|(key, wanted)| {
+            status.counters.get(key).is_some_and(|counter| {
+                within(counter.count, wanted.min_count, wanted.max_count)
+                    && within(counter.available(), wanted.min_available, wanted.max_available)
+            })
+        })
+        && selector.lists.iter().all(|(key, wanted)| {
+            status.lists.get(key).is_some_and(|list| {
+                within(list.available(), wanted.min_available, wanted.max_available)
+                    && (wanted.contains_value.is_empty() || list.values.contains(&wanted.contains_value))
+            })
+        })
+}
+
+/// An action that could not be done. The allocation stands, and this becomes a Warning event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailedAction {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// Nanoseconds make each allocation's stamp its own.
+pub fn mark_allocated(server: &mut GameServer, now: Timestamp) {
+    server.status.state = State::Allocated;
+    server.annotate(names::LAST_ALLOCATED_ANNOTATION, format!("{now:.9}"));
+}
+
+pub fn allocate(server: &mut GameServer, request: &AllocationSpec, now: Timestamp) -> Vec<FailedAction> {
+    request.metadata.apply_to(&mut server.metadata);
+    mark_allocated(server, now);
+    let status = &mut server.status;
+    let counters = request.counters.iter().filter_map(|(key, action)| {
+        let fault =
+            status.counters.get_mut(key).map_or(Some("does not exist"), |counter| act_on_counter(counter, action));
+        Some(FailedAction { reason: "CounterActionError", message: format!("Counter {key:?} {}", fault?) })
+    });
+    let lists = request.lists.iter().filter_map(|(key, action)| {
+        let fault = status.lists.get_mut(key).map_or(Some("does not exist"), |list| act_on_list(list, action));
+        Some(FailedAction { reason: "ListActionError", message: format!("List {key:?} {}", fault?) })
+    });
+    counters.chain(lists).collect()
+}
+
+fn act_on_counter(counter: &mut Counter, action: &CounterAction) -> Option<&'static str> {
+    if let Some(capacity) = action.capacity {
+        counter.set_capacity(capacity);
+    }
+    match (action.action.as_deref()?, action.amount?) {
+        ("Increment", amount) => counter.add_clamped(amount),
+        ("Decrement", amount) => counter.add_clamped(amount.saturating_neg()),
+        _ => return Some("takes only the actions Increment and Decrement"),
+    }
+    None
+}
+
+fn act_on_list(list: &mut List, action: &ListAction) -> Option<&'static str> {
+    let capacity = action.capacity.filter(|capacity| *capacity <= MAX_LIST_CAPACITY);
+    if let Some(capacity) = capacity {
+        list.set_capacity(capacity);
+    }
+    list.add(&action.add_values);
+    list.values.retain(|value| !action.delete_values.contains(value));
+    (capacity != action.capacity).then_some("cannot have a capacity above 1000")
+}

@@ -1,0 +1,14 @@
+//! Every decision, as pure functions of state and a given time. No client, no clock, no tasks.
+
+pub mod address;
+pub mod allocation;
+pub mod autoscale;
+pub mod brake;
+pub mod lifecycle;
+pub mod order;
+pub mod pod;
+pub mod ports;
+pub mod rollout;
+pub mod sdk;
+pub mod set;
+pub mod tally;

@@ -1,0 +1,107 @@
+//! The SDK over gRPC.
+
+use std::sync::Arc;
+
+use axum::Router;
+use futures::{StreamExt, stream::BoxStream};
+use stadion_api::proto::{
+    sdk::{self, Empty},
+    sdk_beta as beta,
+};
+use stadion_planning::sdk::Wish;
+use tonic::{Request, Response, Status, Streaming, service::Routes};
+
+use crate::session::Session;
+
+type Reply<T> = Result<Response<T>, Status>;
+
+struct Service(Arc<Session>);
+
+pub fn router(session: &Arc<Session>) -> Router {
+    let service = Arc::new(Service(session.clone()));
+    Routes::new(sdk::sdk_server::SdkServer::from_arc(service.clone()))
+        .add_service(beta::sdk_server::SdkServer::from_arc(service))
+        .into_axum_router()
+}
+
+impl Service {
+    fn request(&self, wish: Wish) -> Reply<Empty> {
+        self.0.request(wish);
+        Ok(Response::new(Empty {}))
+    }
+}
+
+#[tonic::async_trait]
+impl sdk::sdk_server::Sdk for Service {
+    type WatchGameServerStream = BoxStream<'static, Result<sdk::GameServer, Status>>;
+
+    async fn ready(&self, _: Request<Empty>) -> Reply<Empty> {
+        self.request(Wish::Ready)
+    }
+
+    async fn reserve(&self, request: Request<sdk::Duration>) -> Reply<Empty> {
+        self.request(Wish::Reserve { seconds: request.get_ref().seconds })
+    }
+
+    async fn allocate(&self, _: Request<Empty>) -> Reply<Empty> {
+        self.request(Wish::Allocate)
+    }
+
+    async fn shutdown(&self, _: Request<Empty>) -> Reply<Empty> {
+        self.request(Wish::Shutdown)
+    }
+
+    async fn health(&self, request: Request<Streaming<Empty>>) -> Reply<Empty> {
+        let mut pings = request.into_inner();
+        while pings.message().await?.is_some() {
+            self.0.ping();
+        }
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn set_label(&self, request: Request<sdk::KeyValue>) -> Reply<Empty> {
+        self.0.set_label(request.into_inner()).map(Response::new)
+    }
+
+    async fn set_annotation(&self, request: Request<sdk::KeyValue>) -> Reply<Empty> {
+        self.0.set_annotation(request.into_inner()).map(Response::new)
+    }
+
+    async fn get_game_server(&self, _: Request<Empty>) -> Reply<sdk::GameServer> {
+        Ok(Response::new(self.0.game_server()))
+    }
+
+    async fn watch_game_server(&self, _: Request<Empty>) -> Reply<Self::WatchGameServerStream> {
+        Ok(Response::new(self.0.watch().map(Ok).boxed()))
+    }
+}
+
+#[tonic::async_trait]
+impl beta::sdk_server::Sdk for Service {
+    async fn get_counter(&self, request: Request<beta::GetCounterRequest>) -> Reply<beta::Counter> {
+        self.0.counter(request.into_inner().name).map(Response::new)
+    }
+
+    async fn update_counter(&self, request: Request<beta::UpdateCounterRequest>) -> Reply<beta::Counter> {
+        self.0.update_counter(request.into_inner().counter_update_request.unwrap_or_default()).map(Response::new)
+    }
+
+    async fn get_list(&self, request: Request<beta::GetListRequest>) -> Reply<beta::List> {
+        self.0.list(request.into_inner().name).map(Response::new)
+    }
+
+    async fn update_list(&self, request: Request<beta::UpdateListRequest>) -> Reply<beta::List> {
+        let beta::UpdateListRequest { list, update_mask } = request.into_inner();
+        self.0.update_list(list.unwrap_or_default(), &update_mask.unwrap_or_default().paths).map(Response::new)
+    }
+
+    async fn add_list_value(&self, request: Request<beta::AddListValueRequest>) -> Reply<beta::List> {
+        let request = request.into_inner();
+        self.0.add_value(request.name, request.value).map(Response::new)
+    }
+
+    async fn remove_list_value(&self, request: Request<beta::RemoveListValueRequest>) -> Reply<beta::List> {
+        let request = request.into_inner();
+        self.0.remove_value(request.name, request.value).map(Response::new)
+    }
+}

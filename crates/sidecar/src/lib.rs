@@ -1,0 +1,72 @@
+//! The SDK server that runs beside each game: gRPC and REST in front, its GameServer behind.
+
+mod grpc;
+mod message;
+mod rest;
+mod session;
+mod sync;
+
+use std::{io, sync::Arc, time::Duration};
+
+use axum::{Router, serve::ListenerExt};
+use kube::Client;
+use stadion_api::{gates::Gates, meta::Key};
+use tokio::net::TcpListener;
+
+use crate::{session::Session, sync::Link};
+
+/// How long a stopping server tries to store what the game last said.
+const LAST_WRITE: Duration = Duration::from_secs(2);
+
+pub struct Settings {
+    pub server: Key,
+    pub gates: Gates,
+    /// The least time between two writes. A change of state does not wait for it.
+    pub write_interval: Duration,
+}
+
+impl Settings {
+    pub fn new(server: Key, gates: Gates) -> Self {
+        Self { server, gates, write_interval: Duration::from_millis(500) }
+    }
+}
+
+/// Bound by the caller, so that a game which starts first waits and is not refused.
+pub struct Listeners {
+    pub grpc: TcpListener,
+    pub http: TcpListener,
+    pub probes: TcpListener,
+}
+
+/// Serves until `stop` completes.
+pub async fn run(
+    client: &Client,
+    settings: Settings,
+    listeners: Listeners,
+    stop: impl Future<Output = ()>,
+) -> io::Result<()> {
+    let link = Link::new(client, &settings);
+    let mut stop = std::pin::pin!(stop);
+    let session = tokio::select! {
+        server = link.fetch() => Arc::new(Session::new(server, settings.gates)),
+        () = &mut stop => return Ok(()),
+    };
+    let serve = |listener: TcpListener, router: Router| {
+        axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).into_future()
+    };
+    let serving = async {
+        tokio::try_join!(
+            serve(listeners.grpc, grpc::router(&session)),
+            serve(listeners.http, rest::router(&session)),
+            serve(listeners.probes, rest::probes(&session)),
+        )
+    };
+    tokio::select! {
+        failure = serving => return failure.map(drop),
+        () = link.keep_in_step(&session) => {}
+        () = session.watch_health() => {}
+        () = stop => {}
+    }
+    let _ = tokio::time::timeout(LAST_WRITE, link.flush(&session)).await;
+    Ok(())
+}

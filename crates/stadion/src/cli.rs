@@ -1,0 +1,67 @@
+//! The commands, and the runtime that each one gets.
+
+use std::{env, path::PathBuf};
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+use stadion_standalone::{folder::DataFolder, supervisor};
+use tokio::runtime::Builder;
+
+use crate::{commands, demo_game, down, supervise, up};
+
+/// Keeps fleets of dedicated game servers warm, and hands them to matchmakers.
+#[derive(Parser)]
+#[command(name = "stadion", version)]
+pub struct Cli {
+    /// The folder that holds the engine's state [default: ~/.local/share/stadion]
+    #[arg(long, global = true, env = "STADION_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the engine on this machine
+    Up(up::Args),
+    /// Stop the engine and its games
+    Down,
+    #[command(flatten)]
+    Client(commands::Command),
+    /// Be the demo's game, a UDP echo server that uses the SDK
+    DemoGame,
+    #[command(name = supervisor::COMMAND, hide = true)]
+    Supervise { folder: PathBuf },
+}
+
+impl Cli {
+    pub fn run(self) -> Result<()> {
+        // Only the engine gains from more threads, and there is a supervisor for every game.
+        let mut builder = if matches!(self.command, Command::Up(_)) {
+            Builder::new_multi_thread()
+        } else {
+            Builder::new_current_thread()
+        };
+        let folder = || data_folder(self.data_dir);
+        builder.enable_all().build()?.block_on(async {
+            match self.command {
+                Command::Up(args) => up::run(&folder()?, args).await,
+                Command::Down => down::run(&folder()?).await,
+                Command::Client(command) => command.run(&folder()?).await,
+                Command::DemoGame => demo_game::run().await,
+                Command::Supervise { folder } => supervise::run(&folder).await,
+            }
+        })
+    }
+}
+
+pub fn default_data_folder() -> Option<PathBuf> {
+    let chosen = env::var_os("XDG_DATA_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    Some(chosen.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("stadion"))
+}
+
+fn data_folder(chosen: Option<PathBuf>) -> Result<DataFolder> {
+    let path = chosen.or_else(default_data_folder).context("there is no home folder: pass --data-dir")?;
+    Ok(DataFolder::new(&path)?)
+}

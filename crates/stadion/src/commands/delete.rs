@@ -1,0 +1,91 @@
+//! `stadion delete`.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use kube::{
+    Client,
+    api::{DeleteParams, ListParams},
+};
+use serde_json::Value;
+use stadion_api::{json::text, kinds::Kind, meta::Key, remote::Remote};
+
+use super::{files, output, target};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A kind and names, as in "fleet demo" or fleet/demo
+    #[arg(value_name = "KIND NAME", required_unless_present = "files")]
+    words: Vec<String>,
+
+    /// Delete the objects in this file or folder; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = ["words", "selector", "all"])]
+    files: Vec<PathBuf>,
+
+    /// Delete the objects of the kind that have these labels
+    #[arg(short = 'l', long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    selector: Option<String>,
+
+    /// Delete every object of the kind in the namespace
+    #[arg(long, conflicts_with = "selector")]
+    all: bool,
+
+    /// Whether to wait until the objects are gone
+    #[arg(long, default_value_t = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", action = clap::ArgAction::Set)]
+    wait: bool,
+
+    #[command(flatten)]
+    namespace: target::Namespace,
+}
+
+pub async fn run(client: &Client, args: Args) -> Result<()> {
+    let (mut going, mut missing) = (Vec::new(), Vec::new());
+    for (kind, key) in targets(client, &args).await? {
+        let remote = Remote::<Value>::of_kind(client, kind);
+        let subject = target::describe(kind, key.name());
+        let Some(object) = remote.get(&key).await? else {
+            missing.push(subject);
+            continue;
+        };
+        remote.delete(&key, &DeleteParams::background()).await?;
+        output::line(format_args!("{subject} deleted"))?;
+        going.push((remote, key, object["metadata"]["uid"].clone()));
+    }
+    for (remote, key, uid) in going.iter().filter(|_| args.wait) {
+        while remote.get(key).await?.is_some_and(|object| object["metadata"]["uid"] == *uid) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+    ensure!(missing.is_empty(), "not found: {}", missing.join(", "));
+    Ok(())
+}
+
+async fn targets(client: &Client, args: &Args) -> Result<Vec<(Kind, Key)>> {
+    if !args.files.is_empty() {
+        let mut manifests = files::read(&args.files)?;
+        manifests.retain(|manifest| manifest.kind.is_stored());
+        // A namespace takes its contents with it, so it goes last.
+        manifests.sort_by_key(|manifest| manifest.kind == Kind::Namespace);
+        let target = |manifest: &files::Manifest| {
+            ensure!(!manifest.name().is_empty(), "it has no metadata.name, so delete it by the name that it was given");
+            Ok((
+                manifest.kind,
+                target::key(manifest.kind, manifest.namespace(args.namespace.chosen.as_deref())?, manifest.name())?,
+            ))
+        };
+        return manifests.iter().map(|manifest| target(manifest).with_context(|| manifest.to_string())).collect();
+    }
+    let namespace = args.namespace.name();
+    let (kind, mut keys) = target::parse(&args.words, namespace)?;
+    match (keys.is_empty(), args.all || args.selector.is_some()) {
+        (true, true) => {
+            let params = ListParams { label_selector: args.selector.clone(), ..ListParams::default() };
+            for object in Remote::<Value>::of_kind(client, kind).list(namespace, &params).await? {
+                keys.push(target::key(kind, namespace, text(&object["metadata"]["name"]))?);
+            }
+        }
+        (false, false) => {}
+        _ => bail!("say which {} to delete: by name, or with one of --selector and --all", kind.plural()),
+    }
+    Ok(keys.into_iter().map(|key| (kind, key)).collect())
+}

@@ -1,0 +1,132 @@
+//! Finds the objects in the files, folders and standard input that `-f` names.
+
+use std::{
+    fmt,
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+use stadion_api::{json::text, kinds::Kind, manifest, names};
+
+use super::{output::printable, target};
+
+/// Core kinds that mean nothing on one machine. Any other unknown core kind is taken for a typing mistake.
+const SKIPPED_CORE_KINDS: [&str; 9] = [
+    "Endpoints",
+    "LimitRange",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "PodTemplate",
+    "ReplicationController",
+    "ResourceQuota",
+    "Service",
+    "ServiceAccount",
+];
+
+pub struct Manifest {
+    /// The file and the document.
+    origin: String,
+    pub kind: Kind,
+    pub object: Value,
+}
+
+impl Manifest {
+    /// Empty if the server is to choose it.
+    pub fn name(&self) -> &str {
+        text(&self.object["metadata"]["name"])
+    }
+
+    /// Its own, or else the one on the command line. Empty for a kind that has none.
+    pub fn namespace<'a>(&'a self, chosen: Option<&'a str>) -> Result<&'a str> {
+        match (text(&self.object["metadata"]["namespace"]), chosen) {
+            _ if !self.kind.is_namespaced() => Ok(""),
+            ("", chosen) => Ok(chosen.unwrap_or(names::DEFAULT_NAMESPACE)),
+            (own, Some(chosen)) if own != chosen => {
+                bail!("metadata.namespace is {own:?}, but --namespace is {chosen:?}")
+            }
+            (own, _) => {
+                target::namespace(own).map(|_| own).map_err(|fault| anyhow!("metadata.namespace: {own:?}: {fault}"))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.origin)
+    }
+}
+
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    for path in paths {
+        if path == Path::new("-") {
+            manifests.extend(parse("standard input", io::stdin())?);
+            continue;
+        }
+        for file in files_at(path).with_context(|| format!("cannot read {}", path.display()))? {
+            let source = File::open(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            manifests.extend(parse(&file.display().to_string(), source)?);
+        }
+    }
+    Ok(manifests)
+}
+
+fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let is_manifest =
+        |extension: &std::ffi::OsStr| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+    files.retain(|file| file.is_file() && file.extension().is_some_and(is_manifest));
+    files.sort();
+    ensure!(!files.is_empty(), "it holds no .yaml, .yml or .json file");
+    Ok(files)
+}
+
+/// Warns of the objects that it skips.
+pub fn parse(name: &str, source: impl Read) -> Result<Vec<Manifest>> {
+    let documents = manifest::read(source).map_err(|error| anyhow!("{name}, {error}"))?;
+    if documents.is_empty() {
+        eprintln!("warning: {} holds no objects", printable(name, ""));
+    }
+    let mut manifests = Vec::new();
+    for manifest::Document { number, object } in documents {
+        let origin = format!("{name}, document {number}");
+        match classify(&object).with_context(|| origin.clone())? {
+            Some(kind) => manifests.push(Manifest { origin, kind, object }),
+            None => {
+                let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
+                let warning = format!("{origin}: skipped {kind} {name:?}, as that kind means nothing on one machine");
+                eprintln!("warning: {}", printable(&warning, ""));
+            }
+        }
+    }
+    Ok(manifests)
+}
+
+/// `None` for a kind that belongs to a real cluster.
+fn classify(object: &Value) -> Result<Option<Kind>> {
+    let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
+    ensure!(!api_version.is_empty(), "apiVersion is missing");
+    ensure!(!kind.is_empty(), "kind is missing");
+    ensure!(object["metadata"].is_object() || object["metadata"].is_null(), "metadata must be a map");
+    if let Some(known) = Kind::of(api_version, kind) {
+        return Ok(Some(known));
+    }
+    let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+    let is_ours = group.is_empty() || group.ends_with("agones.dev");
+    match Kind::from_word(kind).filter(|meant| is_ours || !meant.is_built_in()) {
+        Some(meant) => {
+            bail!("{api_version} has no kind {kind}: write apiVersion: {} and kind: {meant}", meant.api_version())
+        }
+        None if is_ours && !SKIPPED_CORE_KINDS.contains(&kind) => {
+            bail!("kind: {kind:?} in {api_version} is not supported")
+        }
+        None => Ok(None),
+    }
+}

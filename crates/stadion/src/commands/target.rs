@@ -1,0 +1,55 @@
+//! Which objects a command is about.
+
+use anyhow::{Context, Result, ensure};
+use stadion_api::{kinds::Kind, meta::Key, names, syntax};
+
+#[derive(clap::Args)]
+pub struct Namespace {
+    /// The namespace [default: default]
+    #[arg(short = 'n', long = "namespace", value_name = "NAME", value_parser = namespace)]
+    pub chosen: Option<String>,
+}
+
+impl Namespace {
+    pub fn name(&self) -> &str {
+        self.chosen.as_deref().unwrap_or(names::DEFAULT_NAMESPACE)
+    }
+}
+
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    syntax::dns_label(text).map_or(Ok(text.into()), Err)
+}
+
+/// Reads `KIND [NAME]...` or `KIND/NAME...`.
+pub fn parse(words: &[String], namespace: &str) -> Result<(Kind, Vec<Key>)> {
+    let (first, rest) = words.split_first().context("name a kind, such as gameservers or fleets")?;
+    let kind = kind_of(first.split('/').next().unwrap_or_default())?;
+    let mut keys = Vec::new();
+    for word in if first.contains('/') { words } else { rest } {
+        let (named_kind, name) = word.split_once('/').unwrap_or((kind.plural(), word));
+        ensure!(kind_of(named_kind)? == kind, "name one kind at a time");
+        keys.push(key(kind, namespace, name)?);
+    }
+    Ok((kind, keys))
+}
+
+pub fn key(kind: Kind, namespace: &str, name: &str) -> Result<Key> {
+    if let Some(fault) = syntax::dns_subdomain(name) {
+        anyhow::bail!("{name:?} is not a name: {fault}");
+    }
+    Ok(Key::new(if kind.is_namespaced() { namespace } else { "" }, name))
+}
+
+fn kind_of(word: &str) -> Result<Kind> {
+    let kind = Kind::from_word(word).with_context(|| {
+        let known: Vec<_> = Kind::ALL.into_iter().filter(|kind| kind.is_stored()).map(Kind::plural).collect();
+        format!("{word:?} is not a kind; the kinds are {}", known.join(", "))
+    })?;
+    ensure!(kind.is_stored(), "allocations are not stored: `stadion get gameservers` shows the Allocated servers");
+    Ok(kind)
+}
+
+/// As in `fleet.agones.dev/demo`.
+pub fn describe(kind: Kind, name: &str) -> String {
+    format!("{}/{name}", kind.qualify(&kind.singular()))
+}

@@ -1,0 +1,92 @@
+//! The demo's game. It knows Stadion only as any game does: through the SDK and two environment variables.
+
+use std::{
+    env,
+    net::{IpAddr, Ipv4Addr},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use futures::{StreamExt, stream};
+use stadion_api::{
+    names,
+    proto::sdk::{Empty, sdk_client::SdkClient},
+};
+use tokio::{
+    net::UdpSocket,
+    signal::unix::{SignalKind, signal},
+};
+use tonic::transport::{Channel, Endpoint};
+
+const PING_PERIOD: Duration = Duration::from_millis(500);
+
+pub async fn run() -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        ending = play() => ending,
+        _ = terminate.recv() => Ok(()),
+    }
+}
+
+async fn play() -> Result<()> {
+    let port = env::var("STADION_PORT_GAME")
+        .context("STADION_PORT_GAME is not set: start the game with `stadion up --demo`")?;
+    let mut sdk = connect().await?;
+    let server = sdk.get_game_server(Empty {}).await?.into_inner();
+    let name = server.object_meta.unwrap_or_default().name;
+
+    // A demo on a laptop should not be open to the network, so it waits to learn its address.
+    let mut versions = sdk.watch_game_server(Empty {}).await?.into_inner();
+    let mut address = String::new();
+    while address.is_empty() {
+        address = versions.message().await?.context("the SDK server left")?.status.unwrap_or_default().address;
+    }
+    let host = address.parse().ok().filter(IpAddr::is_loopback).unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+    let socket = UdpSocket::bind((host, port.parse()?)).await.with_context(|| format!("cannot bind port {port}"))?;
+    println!("{name} listens on UDP port {port}");
+
+    let pings = stream::repeat(Empty {}).then(async |ping| {
+        tokio::time::sleep(PING_PERIOD).await;
+        ping
+    });
+    let mut health = sdk.clone();
+    tokio::spawn(async move { health.health(pings).await });
+    tokio::spawn(async move {
+        let mut state = String::new();
+        while let Ok(Some(server)) = versions.message().await {
+            let previous = std::mem::replace(&mut state, server.status.unwrap_or_default().state);
+            if previous != state {
+                println!("state: {state}");
+            }
+        }
+    });
+    sdk.ready(Empty {}).await?;
+
+    let mut packet = [0; 1024];
+    loop {
+        let (length, player) = socket.recv_from(&mut packet).await?;
+        let said = String::from_utf8_lossy(&packet[..length]);
+        println!("{player} says {:?}", said.trim());
+        // A player who has left is no reason to end the match.
+        let _ = socket.send_to(format!("{name}: {}\n", said.trim()).as_bytes(), player).await;
+        match said.trim() {
+            "READY" => drop(sdk.ready(Empty {}).await?),
+            "EXIT" => return Ok(sdk.shutdown(Empty {}).await.map(drop)?),
+            "CRASH" => bail!("a player asked for a crash"),
+            _ => {}
+        }
+    }
+}
+
+/// The SDK server may start a moment after the game.
+async fn connect() -> Result<SdkClient<Channel>> {
+    let port = env::var(names::SDK_GRPC_PORT_VARIABLE).unwrap_or("9357".into());
+    let endpoint = Endpoint::try_from(format!("http://127.0.0.1:{port}"))?;
+    for _ in 0..300 {
+        if let Ok(channel) = endpoint.connect().await {
+            return Ok(SdkClient::new(channel));
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    bail!("no SDK server answers on port {port}")
+}

@@ -1,0 +1,28 @@
+//! The one binary: command line and wiring.
+
+mod cli;
+mod commands;
+mod demo_game;
+mod down;
+mod supervise;
+mod up;
+
+use std::{io, process::ExitCode};
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    match cli::Cli::parse().run() {
+        Ok(()) => ExitCode::SUCCESS,
+        // As in `stadion get gameservers | head`.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {}", commands::output::printable(&format!("{error:#}"), "\n"));
+            ExitCode::FAILURE
+        }
+    }
+}

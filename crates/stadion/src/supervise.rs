@@ -1,0 +1,33 @@
+//! A Pod's supervisor, with the SDK server inside it.
+
+use std::path::Path;
+
+use anyhow::Result;
+use futures::FutureExt;
+use stadion_api::meta::Key;
+use stadion_sidecar::{Listeners, Settings};
+use stadion_standalone::supervisor::{self, SdkServerStart};
+use tracing::Level;
+
+pub async fn run(folder: &Path) -> Result<()> {
+    Ok(supervisor::run(folder, |start| serve_sdk(start).boxed()).await?)
+}
+
+async fn serve_sdk(start: SdkServerStart) {
+    let SdkServerStart { client, variables, grpc, http, probes, stop } = start;
+    let variable = |name| variables.get(name).map_or("", String::as_str);
+    let level = variable("LOG_LEVEL").parse().unwrap_or(Level::INFO);
+    tracing_subscriber::fmt()
+        .with_env_filter(crate::up::log_filter(level))
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .init();
+
+    let server = Key::new(variable("POD_NAMESPACE"), variable("GAMESERVER_NAME"));
+    let settings = Settings::new(server, variable("FEATURE_GATES").parse().unwrap_or_default());
+    tracing::info!(grpc = ?grpc.local_addr().ok(), http = ?http.local_addr().ok(), "serving the SDK");
+    if let Err(error) = stadion_sidecar::run(&client, settings, Listeners { grpc, http, probes }, stop.map(drop)).await
+    {
+        tracing::error!("the SDK server failed: {error}");
+    }
+}

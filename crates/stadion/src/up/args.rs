@@ -1,0 +1,63 @@
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+};
+
+use clap::ValueEnum;
+use stadion_api::{gates::Gates, syntax};
+use stadion_planning::ports::PortRange;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Start a small fleet of the built-in demo game
+    #[arg(long)]
+    pub demo: bool,
+
+    /// A file or folder of manifests to apply at the start; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// How game servers are run
+    #[arg(long, value_enum, default_value_t = Runtime::Auto)]
+    pub runtime: Runtime,
+
+    /// The ports to give to game servers; repeat it as NAME=A-B for named ranges [default: 7000-8000]
+    #[arg(long = "port-range", value_name = "A-B")]
+    pub port_ranges: Vec<PortRange>,
+
+    /// The IP address or DNS name that players are given
+    #[arg(long, value_name = "PUBLIC", default_value = "127.0.0.1", value_parser = public_address)]
+    pub address: String,
+
+    /// Where the Kubernetes API listens [default: 127.0.0.1:9443, or any free port if that is taken]
+    #[arg(long, value_name = "IP:PORT")]
+    pub api_listen: Option<SocketAddr>,
+
+    /// Where the allocator's gRPC and REST API listens [default: 127.0.0.1:8443, or any free port if that is taken]
+    #[arg(long, value_name = "IP:PORT")]
+    pub allocator_listen: Option<SocketAddr>,
+
+    /// Agones' feature gates, as in "PlayerTracking=true&CountsAndLists=true"
+    #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
+    pub feature_gates: Gates,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Runtime {
+    /// The best that this machine offers, which is `process`
+    Auto,
+    /// Run each container's command as a local process
+    Process,
+    /// Start nothing, and report servers Ready on pretend nodes
+    Simulated,
+}
+
+fn public_address(text: &str) -> Result<String, &'static str> {
+    let name = text.to_ascii_lowercase();
+    match text.parse::<IpAddr>() {
+        Ok(ip) if ip.is_unspecified() => Err("players cannot dial it: give this machine's own address"),
+        Ok(ip) => Ok(ip.to_string()),
+        Err(_) if syntax::dns_subdomain(&name).is_none() && name.contains(|c: char| c.is_ascii_lowercase()) => Ok(name),
+        Err(_) => Err("expected an IP address or a DNS name, without a port"),
+    }
+}

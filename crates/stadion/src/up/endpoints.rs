@@ -1,0 +1,138 @@
+//! The engine's two ports, and the credentials that open them.
+//!
+//! Each has an authority of its own: whoever may use the Kubernetes API can run code, and a matchmaker need not.
+
+use std::{
+    fs::{self, File},
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result};
+use k8s_openapi::ByteString;
+use kube::Client;
+use serde_json::json;
+use stadion_api::{manifest, names};
+use stadion_control::{
+    allocator::{self, Allocator, certificates::Certificates},
+    tls::{self, Authority, Identity},
+};
+use stadion_standalone::{
+    folder::{self, DataFolder},
+    server::ApiServer,
+};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+
+use super::Args;
+
+const API_PORT: u16 = 9443;
+const ALLOCATOR_PORT: u16 = 8443;
+const AUTHORITY_NAME: &str = "Stadion API";
+
+pub struct Listeners {
+    api: TcpListener,
+    allocator: TcpListener,
+}
+
+/// Served until dropped.
+pub struct Endpoints {
+    pub api: SocketAddr,
+    pub allocator: SocketAddr,
+    /// Holds `ca.crt`, `client.crt` and `client.key`.
+    pub allocator_files: PathBuf,
+    /// Reaches the whole API, allocations too, without leaving the process.
+    pub client: Client,
+    _tasks: JoinSet<()>,
+}
+
+impl Listeners {
+    pub async fn bind(args: &Args) -> Result<Self> {
+        Ok(Self {
+            api: bind(args.api_listen, API_PORT, "--api-listen").await?,
+            allocator: bind(args.allocator_listen, ALLOCATOR_PORT, "--allocator-listen").await?,
+        })
+    }
+
+    pub async fn serve(
+        self,
+        folder: &DataFolder,
+        args: &Args,
+        server: &ApiServer,
+        allocator: &Allocator,
+    ) -> Result<Endpoints> {
+        let (api_address, allocator_address) = (dialable(&self.api)?, dialable(&self.allocator)?);
+        let mut tasks = JoinSet::new();
+
+        let certificates = Certificates::new(&server.client());
+        let bundle = certificates.provide(&host_names(args, allocator_address)).await?;
+        let config = certificates.follow().await.context("cannot load the allocator's certificates")?;
+        tasks.spawn(tls::serve(self.allocator, allocator::service::router(allocator.clone()).await, config));
+        let allocator_files = folder.path().join("allocator");
+        folder::create_private_folder(&allocator_files)?;
+        let Identity { certificate, key } = bundle.identity;
+        for (name, pem) in [("ca.crt", bundle.server_ca), ("client.crt", certificate), ("client.key", key)] {
+            folder::write_private(&allocator_files.join(name), pem)?;
+        }
+
+        let authority = api_authority(folder)?;
+        let identity = authority.issue_server(&host_names(args, api_address))?;
+        let (_, config) = watch::channel(tls::server_config(&identity, &authority.identity().certificate)?);
+        let router = server.router().merge(allocator::resource::router(allocator.clone()));
+        tasks.spawn(tls::serve(self.api, router.clone(), config));
+        folder::write_private(&folder.kubeconfig(), kubeconfig(&authority, api_address)?)?;
+
+        let client = Client::new(router, names::DEFAULT_NAMESPACE);
+        Ok(Endpoints { api: api_address, allocator: allocator_address, allocator_files, client, _tasks: tasks })
+    }
+}
+
+async fn bind(chosen: Option<SocketAddr>, usual_port: u16, flag: &str) -> Result<TcpListener> {
+    let address = chosen.unwrap_or((Ipv4Addr::LOCALHOST, usual_port).into());
+    match TcpListener::bind(address).await {
+        Err(error) if chosen.is_none() && error.kind() == io::ErrorKind::AddrInUse => {
+            tracing::warn!("{address} is taken, so another port is used; {flag} sets a fixed one");
+            Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?)
+        }
+        bound => bound.with_context(|| format!("cannot listen on {address}, as {flag} asks")),
+    }
+}
+
+fn dialable(listener: &TcpListener) -> io::Result<SocketAddr> {
+    let address = listener.local_addr()?;
+    Ok(if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address })
+}
+
+fn host_names(args: &Args, listening: SocketAddr) -> Vec<String> {
+    let mut names =
+        ["localhost", "127.0.0.1", "::1", &args.address, &listening.ip().to_string()].map(String::from).to_vec();
+    names.sort();
+    names.dedup();
+    names
+}
+
+/// Kept on disk, so that copies of the kubeconfig outlast a restart.
+fn api_authority(folder: &DataFolder) -> Result<Authority> {
+    let path = folder.path().join("api-authority.json");
+    if !path.exists() {
+        folder::write_private(&path, serde_json::to_vec(Authority::new(AUTHORITY_NAME)?.identity())?)?;
+        File::open(&path)?.sync_all()?;
+    }
+    let load = || anyhow::Ok(Authority::load(AUTHORITY_NAME, serde_json::from_slice(&fs::read(&path)?)?)?);
+    load().with_context(|| format!("cannot read {}; removing it makes a new one, and a new kubeconfig", path.display()))
+}
+
+fn kubeconfig(authority: &Authority, api: SocketAddr) -> Result<String> {
+    let encoded = |pem: &str| ByteString(pem.into());
+    let user = authority.issue_client("stadion-admin")?;
+    let cluster = json!({"server": format!("https://{api}"), "certificate-authority-data": encoded(&authority.identity().certificate)});
+    let user = json!({"client-certificate-data": encoded(&user.certificate), "client-key-data": encoded(&user.key)});
+    Ok(manifest::to_yaml(&json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "stadion",
+        "clusters": [{"name": "stadion", "cluster": cluster}],
+        "users": [{"name": "stadion", "user": user}],
+        "contexts": [{"name": "stadion", "context": {"cluster": "stadion", "user": "stadion"}}],
+    })))
+}

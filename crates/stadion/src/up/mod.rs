@@ -1,0 +1,123 @@
+//! `stadion up`: the whole control plane and its engine in one process.
+
+mod args;
+mod endpoints;
+mod welcome;
+
+use std::{
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use stadion_api::pod::Transport;
+use stadion_control::{ControlPlane, HostPorts, Settings};
+use stadion_planning::ports::PortBook;
+use stadion_standalone::{
+    folder::DataFolder,
+    host,
+    runner::{process, simulated},
+    server::ApiServer,
+};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::EnvFilter;
+
+pub use self::args::Args;
+use self::{args::Runtime, endpoints::Listeners};
+use crate::commands::{apply, files};
+
+const DEMO: [(&str, &str); 2] = [
+    ("examples/demo/fleet.yaml", include_str!("../../../../examples/demo/fleet.yaml")),
+    ("examples/demo/autoscaler.yaml", include_str!("../../../../examples/demo/autoscaler.yaml")),
+];
+/// Writes that are under way together share one sync of the disk.
+const PARALLEL_WRITES: usize = 256;
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Our own messages at `level`, unless `RUST_LOG` says otherwise. Libraries' failures reach us as errors.
+pub fn log_filter(level: Level) -> EnvFilter {
+    EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("off,stadion={level}")))
+}
+
+pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
+    let logs = tracing_subscriber::fmt().with_env_filter(log_filter(Level::INFO)).with_target(false);
+    logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).log_internal_errors(false).init();
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+
+    let settings = settings(&args)?;
+    let mut manifests = Vec::new();
+    for (name, text) in DEMO.into_iter().filter(|_| args.demo) {
+        manifests.extend(files::parse(name, text.as_bytes())?);
+    }
+    manifests.extend(files::read(&args.files)?);
+
+    let path = folder.path().display();
+    let _lock = folder.lock().with_context(|| format!("cannot use the data folder {path}"))?;
+    ensure!(
+        args.runtime != Runtime::Simulated || process::count_running(folder)? == 0,
+        "real games are running from {path}: stop them with `stadion down`, or choose another --data-dir"
+    );
+    host::raise_open_file_limit()?;
+    let listeners = Listeners::bind(&args).await?;
+    let server = ApiServer::open(folder, args.feature_gates).await;
+    let server = server.with_context(|| format!("cannot open {}", folder.state_file().display()))?;
+    let client = server.client();
+
+    let start = async {
+        let runner = match args.runtime {
+            Runtime::Auto | Runtime::Process => process::start(&client, folder, &args.address).await?,
+            Runtime::Simulated => simulated::start(&client, &args.address).await?,
+        };
+        let control = ControlPlane::start(&client, settings).await;
+        let endpoints = listeners.serve(folder, &args, &server, control.allocator()).await?;
+        apply::apply(&endpoints.client, manifests, None).await?;
+        welcome::print(folder, &args, &endpoints)?;
+        anyhow::Ok((runner, control, endpoints))
+    };
+    let failure = async || anyhow!(server.failure().await).context("the engine has stopped; its games keep running");
+    let (runner, control, _endpoints) = tokio::select! {
+        started = start => started?,
+        error = failure() => return Err(error),
+    };
+    let stops_games = tokio::select! {
+        _ = interrupt.recv() => true,
+        _ = terminate.recv() => false,
+        _ = hangup.recv() => false,
+        error = failure() => return Err(error),
+    };
+
+    let _ = tokio::time::timeout(DRAIN_TIMEOUT, control.allocator().drain()).await;
+    // Lets the last answers reach their sockets.
+    tokio::time::sleep(Duration::from_millis(50)).await;
+    drop((control, runner));
+    let games = process::count_running(folder)?;
+    if games > 0 && stops_games {
+        tracing::info!("stopping {games} game server(s); press Ctrl-C again to kill them");
+        stop_games(folder, &mut interrupt).await?;
+    } else if games > 0 {
+        tracing::info!("{games} game server(s) keep running: `stadion up` adopts them, and `stadion down` stops them");
+    }
+    Ok(())
+}
+
+fn settings(args: &Args) -> Result<Settings> {
+    let mut settings = Settings::new(args.feature_gates, PortBook::new(args.port_ranges.clone())?);
+    settings.parallel_writes = PARALLEL_WRITES;
+    settings.set_limits.creations_per_pass = PARALLEL_WRITES;
+    settings.set_limits.removals_per_pass = PARALLEL_WRITES;
+    if args.runtime != Runtime::Simulated {
+        let is_free =
+            |port| [Transport::Udp, Transport::Tcp].into_iter().all(|transport| host::port_is_free(port, transport));
+        settings.host_ports = HostPorts::OneHost { is_free };
+    }
+    Ok(settings)
+}
+
+async fn stop_games(folder: &DataFolder, interrupt: &mut Signal) -> io::Result<()> {
+    tokio::select! {
+        stopped = process::stop_all(folder, None) => stopped,
+        _ = interrupt.recv() => process::stop_all(folder, Some(0)).await,
+    }
+}

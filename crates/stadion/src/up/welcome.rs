@@ -1,0 +1,56 @@
+//! What `up` prints once it is serving: where things are, and what to try next.
+
+use std::{
+    env,
+    io::{self, Write},
+    path::Path,
+};
+
+use stadion_standalone::folder::DataFolder;
+
+use super::{Args, args::Runtime, endpoints::Endpoints};
+
+pub fn print(folder: &DataFolder, args: &Args, endpoints: &Endpoints) -> io::Result<()> {
+    let runtime = match args.runtime {
+        Runtime::Auto | Runtime::Process => "process: each container's command runs on this machine",
+        Runtime::Simulated => "simulated: nothing really runs",
+    };
+    let mut out = io::stdout().lock();
+    writeln!(out, "\nStadion {} is up.\n", stadion_api::VERSION)?;
+    writeln!(out, "  Runtime     {runtime}")?;
+    writeln!(out, "  Players     are sent to {}", args.address)?;
+    writeln!(out, "  API         https://{} with {}", endpoints.api, folder.kubeconfig().display())?;
+    writeln!(
+        out,
+        "  Allocator   https://{} with the certificates in {}",
+        endpoints.allocator,
+        endpoints.allocator_files.display()
+    )?;
+
+    writeln!(out, "\nTry, in another terminal:\n")?;
+    if let Some(programs) = folder_missing_from_path() {
+        writeln!(out, "  export PATH={}:\"$PATH\"", quoted(&programs))?;
+    }
+    if crate::cli::default_data_folder().is_none_or(|usual| usual != folder.path()) {
+        writeln!(out, "  export STADION_DATA_DIR={}", quoted(folder.path()))?;
+    }
+    if !args.demo && args.files.is_empty() {
+        writeln!(out, "  stadion apply -f FLEET.yaml")?;
+    }
+    writeln!(out, "  stadion get gameservers")?;
+    writeln!(out, "  stadion allocate --fleet {}", if args.demo { "demo" } else { "NAME" })?;
+    writeln!(out, "  kubectl --kubeconfig {} get fleets", quoted(&folder.kubeconfig()))?;
+    writeln!(out, "\nCtrl-C stops the engine and its games.")
+}
+
+fn folder_missing_from_path() -> Option<std::path::PathBuf> {
+    let folder = env::current_exe().ok()?.parent()?.to_owned();
+    (!env::split_paths(&env::var_os("PATH")?).any(|entry| entry == folder)).then_some(folder)
+}
+
+/// Safe to paste into a shell.
+fn quoted(path: &Path) -> String {
+    let text = path.display().to_string();
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

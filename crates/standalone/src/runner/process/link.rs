@@ -1,0 +1,111 @@
+//! The engine's end of a supervisor's socket. An open connection is the proof that the supervisor lives.
+
+use std::{fs, io, os::fd::OwnedFd, process::Stdio};
+
+use stadion_api::{
+    names,
+    pod::{ContainerState, Phase, PodStatus, Terminated},
+};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
+    net::UnixStream,
+    process::Command,
+};
+
+use crate::{
+    folder::{self, PodFolder},
+    host,
+    supervisor::{
+        self,
+        protocol::{Launch, Report, StopOrder},
+    },
+};
+
+pub struct Link(Lines<BufReader<UnixStream>>);
+
+impl Link {
+    pub fn open(folder: &PodFolder) -> Option<Self> {
+        host::connect(&folder.socket()).ok().map(|stream| Self(BufReader::new(stream).lines()))
+    }
+
+    /// The current status, then each new one, then `None` when the supervisor has exited.
+    pub async fn next_status(&mut self) -> Option<PodStatus> {
+        loop {
+            match serde_json::from_str::<Report>(&self.0.next_line().await.ok()??) {
+                Ok(report) => return Some(report.status),
+                Err(error) => tracing::warn!("a supervisor's report is unreadable: {error}"),
+            }
+        }
+    }
+
+    pub async fn order_stop(&mut self, grace_seconds: Option<u64>) {
+        let line = format!("{}\n", stadion_api::json::encode(&StopOrder { grace_seconds }));
+        // If it cannot be told, it has already exited.
+        let _ = self.0.get_mut().write_all(line.as_bytes()).await;
+    }
+}
+
+/// The socket is bound here and handed over, so it can be connected to from the moment that this returns.
+pub fn spawn_supervisor(folder: &PodFolder, launch: &Launch) -> io::Result<()> {
+    folder::create_private_folder(&folder.home())?;
+    folder::write_private(&folder.launch(), serde_json::to_vec(launch)?)?;
+    let spawned = (|| {
+        Command::new(host::OWN_EXECUTABLE)
+            .arg0("stadion")
+            .arg(supervisor::COMMAND)
+            .arg(&folder.0)
+            .env_clear()
+            .current_dir("/")
+            .stdin(OwnedFd::from(host::listen(&folder.socket())?))
+            .stdout(Stdio::null())
+            .stderr(folder::private_file().open(folder.log(names::SIDECAR_CONTAINER, false).newer)?)
+            .spawn()
+    })();
+    // The launch file marks a Pod as started.
+    spawned.map(drop).inspect_err(|_| drop(fs::remove_file(folder.launch())))
+}
+
+/// How a Pod ended, once its supervisor is gone. If that died first, whatever it left running is killed.
+pub fn final_status(folder: &PodFolder, last_known: &PodStatus) -> PodStatus {
+    let report = fs::read(folder.report()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let Report { mut status, processes } =
+        report.unwrap_or_else(|| Report { status: last_known.clone(), ..Report::default() });
+    if !status.phase.has_ended() {
+        processes.values().for_each(host::ProcessId::kill_group);
+        status.phase = Phase::Failed;
+        status.reason = "SupervisorLost".into();
+        status.message = "its supervisor was killed, or the machine restarted".into();
+        for container in status.init_container_statuses.iter_mut().chain(&mut status.container_statuses) {
+            container.ready = false;
+            if container.state.running.is_some() {
+                let ending =
+                    Terminated { exit_code: 137, reason: "ContainerStatusUnknown".into(), ..Terminated::default() };
+                container.state = ContainerState::terminated(ending);
+            }
+        }
+        status
+            .conditions
+            .iter_mut()
+            .filter(|found| found.r#type == "Ready")
+            .for_each(|ready| ready.status = "False".into());
+    }
+    status
+}
+
+pub async fn stop(folder: &PodFolder, grace_seconds: Option<u64>) {
+    if let Some(mut link) = Link::open(folder) {
+        link.order_stop(grace_seconds).await;
+        while link.next_status().await.is_some() {}
+    }
+    final_status(folder, &PodStatus::default());
+}
+
+pub async fn stop_and_remove(folder: PodFolder) {
+    stop(&folder, None).await;
+    match tokio::fs::remove_dir_all(&folder.0).await {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            tracing::warn!("cannot remove {}: {error}", folder.0.display())
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,148 @@
+//! Runs each Pod as local processes, under a supervisor of its own that outlives the engine.
+
+mod environment;
+mod launch;
+mod link;
+mod tender;
+
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+    path::PathBuf,
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::StreamExt;
+use kube::{Client, runtime::watcher};
+use parking_lot::Mutex;
+use stadion_api::{
+    events::Recorder,
+    meta::{Key, Object},
+    pod::{Pod, Transport},
+    remote::{Remote, RemoteError, Seen},
+};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
+
+use self::{link::Link, tender::Tender};
+use super::Kubelet;
+use crate::folder::DataFolder;
+
+const NODE_NAME: &str = "local";
+/// A supervisor that does not answer must not keep the engine from starting.
+const ADOPTION_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Remote(#[from] RemoteError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// What the tenders of all Pods share.
+struct Machine {
+    client: Client,
+    kubelet: Kubelet,
+    events: Recorder,
+    folder: DataFolder,
+    /// Where relative commands and working directories start from.
+    start_folder: PathBuf,
+    /// The uid of the Pod that has each port.
+    ports: Mutex<HashMap<(u16, Transport), String>>,
+}
+
+/// Returns once the Pods of an earlier run have been adopted, or reported as ended. Runs until the tasks are dropped,
+/// which leaves the games running.
+pub async fn start(client: &Client, folder: &DataFolder, address: &str) -> Result<JoinSet<()>, StartError> {
+    let kubelet = Kubelet::new(client, "process", address);
+    kubelet.clear_other_runtimes(client).await?;
+    kubelet.register_node(NODE_NAME).await;
+    let own_command = folder.programs().join("stadion");
+    let _ = std::fs::remove_file(&own_command);
+    std::os::unix::fs::symlink(std::env::current_exe()?, own_command)?;
+
+    let machine = Arc::new(Machine {
+        client: client.clone(),
+        kubelet,
+        events: Recorder::start(client, "stadion-runner"),
+        folder: folder.clone(),
+        start_folder: std::env::current_dir()?,
+        ports: Mutex::default(),
+    });
+    // It carries nothing: it closes when every holder has dropped its sender.
+    let (adopting, mut adopted) = mpsc::channel(1);
+    let mut tasks = JoinSet::new();
+    tasks.spawn(
+        Dispatcher { machine, tenders: HashMap::new(), tasks: JoinSet::new() }.run(folder.pod_uids()?, adopting),
+    );
+    if tokio::time::timeout(ADOPTION_TIMEOUT, adopted.recv()).await.is_err() {
+        tracing::warn!("some supervisors have not answered within {ADOPTION_TIMEOUT:?}");
+    }
+    Ok(tasks)
+}
+
+/// Gives each Pod a task, and passes its changes on. Dropping a Pod's sender tells the task that it is gone.
+struct Dispatcher {
+    machine: Arc<Machine>,
+    tenders: HashMap<Key, watch::Sender<Arc<Pod>>>,
+    tasks: JoinSet<()>,
+}
+
+impl Dispatcher {
+    async fn run(mut self, mut folders: Vec<String>, adopting: mpsc::Sender<()>) {
+        let mut changes = pin!(Remote::<Pod>::new(&self.machine.client).watch("", watcher::Config::default()));
+        let (mut listed, mut unreadable, mut adopting) = (Vec::<Pod>::new(), HashSet::new(), Some(adopting));
+        while let Some(change) = changes.next().await {
+            match change {
+                Seen::ListStarted => (listed, unreadable) = Default::default(),
+                Seen::Listed(pod) => listed.push(pod),
+                Seen::Unreadable(key) => drop(unreadable.insert(key)),
+                Seen::ListEnded => {
+                    let keys: HashSet<_> = listed.iter().map(Object::key).collect();
+                    self.tenders.retain(|key, _| keys.contains(key) || unreadable.contains(key));
+                    let uids: HashSet<_> = listed.iter().map(Object::uid).collect();
+                    for uid in folders.drain(..).filter(|uid| !uids.contains(uid.as_str()) && unreadable.is_empty()) {
+                        self.tasks.spawn(link::stop_and_remove(self.machine.folder.pod(&uid)));
+                    }
+                    // Pods that already run take their ports back before new ones ask.
+                    listed.sort_by_key(|pod| pod.spec.node_name.is_empty());
+                    listed.drain(..).for_each(|pod| self.pass_on(pod, adopting.clone()));
+                    adopting = None;
+                }
+                Seen::Changed(pod) => self.pass_on(pod, None),
+                Seen::Deleted { key, .. } => drop(self.tenders.remove(&key)),
+            }
+            while self.tasks.try_join_next().is_some() {}
+        }
+    }
+
+    fn pass_on(&mut self, pod: Pod, adopting: Option<mpsc::Sender<()>>) {
+        let (key, pod) = (pod.key(), Arc::new(pod));
+        match self.tenders.get(&key).filter(|tender| tender.borrow().uid() == pod.uid()) {
+            Some(tender) => drop(tender.send_replace(pod)),
+            None if pod.spec.node_name.is_empty() || pod.spec.node_name == NODE_NAME => {
+                let (sender, versions) = watch::channel(pod);
+                self.tasks.spawn(Tender::new(self.machine.clone(), versions, adopting).run());
+                self.tenders.insert(key, sender);
+            }
+            None => {}
+        }
+    }
+}
+
+/// How many Pods of this folder have a live supervisor.
+pub fn count_running(folder: &DataFolder) -> io::Result<usize> {
+    Ok(folder.pod_uids()?.iter().filter(|uid| Link::open(&folder.pod(uid)).is_some()).count())
+}
+
+/// Stops every Pod of this folder and waits for them, within `grace` or else each one's own grace period.
+pub async fn stop_all(folder: &DataFolder, grace: Option<u64>) -> io::Result<()> {
+    let pods: Vec<_> = folder.pod_uids()?.iter().map(|uid| folder.pod(uid)).collect();
+    futures::future::join_all(pods.iter().map(|pod| link::stop(pod, grace))).await;
+    Ok(())
+}

@@ -1,0 +1,207 @@
+//! One Pod, from finding it ports to removing its folder.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use stadion_api::{
+    meta::Object,
+    names,
+    pod::{Condition, ContainerState, ContainerStatus, Phase, Pod, PodStatus, Transport},
+};
+use tokio::sync::{mpsc, watch};
+
+use super::{
+    Machine, NODE_NAME,
+    launch::{self, Obstacle},
+    link::{self, Link},
+};
+use crate::{folder::PodFolder, host};
+
+/// How often a Pod that cannot start looks again: its port or its ConfigMap may have turned up.
+const RECHECK_PERIOD: Duration = Duration::from_secs(1);
+
+pub struct Tender {
+    machine: Arc<Machine>,
+    /// As it was first seen.
+    pod: Arc<Pod>,
+    versions: watch::Receiver<Arc<Pod>>,
+    folder: PodFolder,
+    reported: PodStatus,
+    adopting: Option<mpsc::Sender<()>>,
+}
+
+impl Tender {
+    pub fn new(machine: Arc<Machine>, versions: watch::Receiver<Arc<Pod>>, adopting: Option<mpsc::Sender<()>>) -> Self {
+        let pod = versions.borrow().clone();
+        let tender = Self {
+            folder: machine.folder.pod(pod.uid()),
+            reported: pod.status.clone(),
+            machine,
+            pod,
+            versions,
+            adopting,
+        };
+        if tender.has_started() && !tender.reported.phase.has_ended() {
+            tender.machine.ports.lock().extend(tender.ports().into_iter().map(|port| (port, tender.pod.uid().into())));
+        }
+        tender
+    }
+
+    pub async fn run(mut self) {
+        if self.has_started() || self.start().await {
+            self.follow().await;
+        }
+        self.adopting = None;
+        self.machine.ports.lock().retain(|_, uid| uid != self.pod.uid());
+        if self.versions.wait_for(|pod| pod.is_deleting()).await.is_ok() {
+            self.machine.kubelet.remove(&self.pod).await;
+        }
+        link::stop_and_remove(self.folder).await;
+    }
+
+    fn has_started(&self) -> bool {
+        self.reported.phase != Phase::Pending || self.folder.launch().exists()
+    }
+
+    /// The ports that its programs will bind: host ports, and container ports that players dial directly.
+    fn ports(&self) -> Vec<(u16, Transport)> {
+        let public = public_ports(&self.pod);
+        let bound = self.pod.ports().filter_map(|port| match port.host_port {
+            0 => public
+                .values()
+                .any(|number| *number == port.container_port)
+                .then_some((port.container_port, port.protocol)),
+            host_port => Some((host_port, port.protocol)),
+        });
+        bound.collect()
+    }
+
+    /// Returns false if the Pod is deleted before it can start.
+    async fn start(&mut self) -> bool {
+        self.adopting = None;
+        while let Err(message) = self.claim_ports() {
+            let unschedulable =
+                Condition { reason: "Unschedulable".into(), message, ..Condition::new("PodScheduled", false) };
+            if !self.wait_as(PodStatus { conditions: vec![unschedulable], ..PodStatus::default() }).await {
+                return false;
+            }
+        }
+        if self.pod.spec.node_name.is_empty() {
+            self.machine.kubelet.bind(&self.pod, NODE_NAME).await;
+        }
+        while !self.is_unwanted() {
+            let Err(Obstacle { container, message }) = self.launch().await else { return true };
+            let waiting = |spec: &stadion_api::pod::Container| ContainerStatus {
+                name: spec.name.clone(),
+                state: match container.is_empty() || container == spec.name {
+                    true => ContainerState::waiting("CreateContainerConfigError", &message),
+                    false => ContainerState::default(),
+                },
+                ..ContainerStatus::default()
+            };
+            self.wait_as(PodStatus {
+                conditions: vec![Condition::new("PodScheduled", true)],
+                init_container_statuses: self.pod.spec.init_containers.iter().map(waiting).collect(),
+                container_statuses: self.pod.spec.containers.iter().map(waiting).collect(),
+                ..PodStatus::default()
+            })
+            .await;
+        }
+        false
+    }
+
+    fn claim_ports(&self) -> Result<(), String> {
+        let (wanted, mut claimed) = (self.ports(), self.machine.ports.lock());
+        for (number, transport) in &wanted {
+            let holder = match claimed.contains_key(&(*number, *transport)) {
+                true => "another Pod",
+                false if !host::port_is_free(*number, *transport) => "another program",
+                false => continue,
+            };
+            return Err(format!(
+                "the machine lacks free ports: {holder} holds {number}/{}",
+                format!("{transport:?}").to_uppercase()
+            ));
+        }
+        claimed.extend(wanted.into_iter().map(|port| (port, self.pod.uid().into())));
+        Ok(())
+    }
+
+    async fn launch(&self) -> Result<(), Obstacle> {
+        let launch = launch::prepare(&self.machine, &self.pod, &self.folder).await?;
+        link::spawn_supervisor(&self.folder, &launch)
+            .map_err(|error| Obstacle::general(format!("cannot start a supervisor: {error}")))?;
+        if !launch.notice.is_empty() {
+            self.machine.events.warning(&*self.pod, "Ignored", launch.notice);
+        }
+        Ok(())
+    }
+
+    fn is_unwanted(&self) -> bool {
+        self.versions.has_changed().is_err() || self.versions.borrow().is_deleting()
+    }
+
+    /// Reports why the Pod waits, and pauses. Returns whether it is still wanted.
+    async fn wait_as(&mut self, status: PodStatus) -> bool {
+        self.report(status).await;
+        tokio::time::timeout(RECHECK_PERIOD, self.versions.wait_for(|pod| pod.is_deleting())).await.is_err()
+    }
+
+    /// Passes statuses one way and the order to stop the other, until the supervisor exits.
+    async fn follow(&mut self) {
+        if let Some(mut link) = Link::open(&self.folder) {
+            let mut exists = true;
+            self.versions.mark_changed();
+            loop {
+                tokio::select! {
+                    status = link.next_status() => {
+                        let Some(status) = status else { break };
+                        self.report(status).await;
+                        self.adopting = None;
+                    }
+                    change = self.versions.changed(), if exists => {
+                        exists = change.is_ok();
+                        let grace = self.versions.borrow().metadata.deletion_grace_period_seconds;
+                        if self.is_unwanted() {
+                            link.order_stop(grace.map(i64::unsigned_abs)).await;
+                        }
+                    }
+                }
+            }
+        }
+        self.report(link::final_status(&self.folder, &self.reported)).await;
+    }
+
+    async fn report(&mut self, status: PodStatus) {
+        if status == self.reported {
+            return;
+        }
+        if let Some(trouble) =
+            trouble(&status).filter(|new| Some(new) != trouble(&self.reported).as_ref() && !self.is_unwanted())
+        {
+            tracing::warn!(pod = %self.pod.key(), trouble);
+            self.machine.events.warning(&*self.pod, "Failed", trouble);
+        }
+        self.machine.kubelet.report(&self.pod, &status).await;
+        self.reported = status;
+    }
+}
+
+/// The `STADION_PORT_*` variables, each with the number that players dial.
+pub fn public_ports(pod: &Pod) -> BTreeMap<String, u16> {
+    pod.annotation(names::PUBLIC_PORTS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
+/// What a person at the terminal should hear of.
+fn trouble(status: &PodStatus) -> Option<String> {
+    let of_container =
+        |container: &ContainerStatus| {
+            let (name, state) = (&container.name, &container.state);
+            let waiting = state.waiting.as_ref().filter(|waiting| !waiting.message.is_empty());
+            let failed = state.terminated.as_ref().filter(|ending| ending.exit_code != 0 && status.reason.is_empty());
+            waiting.map(|waiting| format!("container {name} cannot start: {}", waiting.message)).or(failed
+                .map(|ending| format!("container {name} exited with code {}: {}", ending.exit_code, ending.message)))
+        };
+    let unmet = status.conditions.iter().find(|condition| !condition.message.is_empty());
+    let mut containers = status.container_statuses.iter().chain(&status.init_container_statuses);
+    unmet.map(|condition| condition.message.clone()).or_else(|| containers.find_map(of_container))
+}

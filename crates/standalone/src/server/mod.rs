@@ -1,0 +1,137 @@
+//! The embedded API server: enough of Kubernetes' API for controllers, SDK servers, kubectl and client-go.
+
+mod body;
+mod discovery;
+mod logs;
+mod read;
+mod request;
+mod strategic;
+mod table;
+mod write;
+
+use std::{io, path::PathBuf, sync::Arc};
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::Method,
+    response::Response,
+};
+use hyper_util::{
+    client::legacy,
+    rt::{TokioExecutor, TokioIo},
+};
+use kube::Client;
+use serde_json::json;
+use stadion_api::{gates::Gates, kinds::Kind, meta::Key, names};
+use tokio::task::JoinSet;
+use tower::ServiceBuilder;
+
+use self::request::Call;
+use crate::{
+    OpenError,
+    folder::DataFolder,
+    host,
+    registry::{Refusal, Registry, WriteOptions, collector},
+    store::Store,
+};
+
+#[derive(Clone)]
+struct Shared {
+    registry: Arc<Registry>,
+    folder: DataFolder,
+}
+
+/// Serves until it is dropped, which also closes the data file.
+pub struct ApiServer {
+    shared: Shared,
+    _tasks: JoinSet<()>,
+}
+
+impl ApiServer {
+    /// The caller must hold the folder's lock.
+    pub async fn open(folder: &DataFolder, gates: Gates) -> Result<Self, OpenError> {
+        if !folder.state_file().metadata().is_ok_and(|file| file.len() > 0) && !folder.pod_uids()?.is_empty() {
+            return Err(OpenError::Lost);
+        }
+        let registry =
+            Arc::new(Registry { durable: Store::open(&folder.state_file())?, events: Store::in_memory(), gates });
+        for name in [names::DEFAULT_NAMESPACE, names::SYSTEM_NAMESPACE] {
+            if registry.get(Kind::Namespace, &Key::new("", name)).is_err() {
+                let namespace = json!({"metadata": {"name": name}});
+                registry
+                    .create(Kind::Namespace, "", namespace, WriteOptions::default())
+                    .await
+                    .map_err(io::Error::other)?;
+            }
+        }
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(collector::collect_garbage(registry.clone()));
+        tasks.spawn(collector::sweep(registry.clone()));
+        let shared = Shared { registry, folder: folder.clone() };
+        let socket = tokio::net::UnixListener::from_std(host::listen(&folder.api_socket())?)?;
+        let serving = axum::serve(socket, router(&shared)).into_future();
+        tasks.spawn(async move { drop(serving.await) });
+        Ok(Self { shared, _tasks: tasks })
+    }
+
+    /// Whoever reaches it can run code, so it must be served only behind authentication.
+    pub fn router(&self) -> Router {
+        router(&self.shared)
+    }
+
+    /// A client that calls the router directly.
+    pub fn client(&self) -> Client {
+        Client::new(self.router(), names::DEFAULT_NAMESPACE)
+    }
+
+    /// Completes, with the reason, if the data file can no longer be written.
+    pub async fn failure(&self) -> String {
+        self.shared.registry.durable.failure().await.to_string()
+    }
+}
+
+impl Drop for ApiServer {
+    fn drop(&mut self) {
+        self.shared.registry.durable.close();
+    }
+}
+
+/// A client for the socket in the data folder, which stays the same when the engine restarts.
+pub(crate) fn socket_client(socket: PathBuf) -> Client {
+    let connector = tower::service_fn(move |_| std::future::ready(host::connect(&socket).map(TokioIo::new)));
+    let http = legacy::Client::builder(TokioExecutor::new()).pool_max_idle_per_host(1).build(connector);
+    let base = kube::client::middleware::BaseUriLayer::new(http::Uri::from_static("http://localhost"));
+    Client::new(ServiceBuilder::new().layer(base).service(http), names::DEFAULT_NAMESPACE)
+}
+
+fn router(shared: &Shared) -> Router {
+    Router::new().fallback(handle).with_state(shared.clone())
+}
+
+async fn handle(State(shared): State<Shared>, request: Request) -> Result<Response, Refusal> {
+    let (head, body) = request.into_parts();
+    let Some(call) = Call::parse(&head)? else {
+        return discovery::answer(&head).ok_or_else(Refusal::no_such_path);
+    };
+    let registry = &shared.registry;
+    let (kind, is_collection) = (call.kind, call.name.is_empty());
+    let has_home = !kind.is_namespaced() || !call.namespace.is_empty();
+    match (head.method.clone(), call.subresource) {
+        (Method::GET, _) if is_collection && call.query.is_watch() => read::watch(registry, &call),
+        (Method::GET, _) if is_collection => read::list(registry, &call),
+        (Method::GET, "log") => logs::serve(&shared, &call).await,
+        (Method::GET, "" | "status" | "scale") => read::get(registry, &call),
+        (Method::POST, "") if is_collection && has_home => write::create(registry, &call, body).await,
+        (Method::POST, "binding") => write::bind(registry, &call, body).await,
+        (Method::PUT, "" | "status" | "scale") if !is_collection => write::replace(registry, &call, body).await,
+        (Method::PATCH, "" | "status" | "scale") if !is_collection => write::patch(registry, &call, body).await,
+        (Method::DELETE, "") if has_home => write::delete(registry, &call, body).await,
+        _ => Err(Refusal::new(
+            405,
+            "MethodNotAllowed",
+            "the server does not allow this method on the requested resource",
+        )),
+    }
+}

@@ -1,0 +1,136 @@
+//! Get, list and watch.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    body::{Body, Bytes},
+    http::header,
+    response::{IntoResponse, Response},
+};
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use stadion_api::{field, kinds::Kind};
+
+use super::{request::Call, table::Table};
+use crate::{
+    registry::{Refusal, Registry},
+    store::{Event, Record, Watch},
+};
+
+const BOOKMARK_PERIOD: Duration = Duration::from_secs(60);
+const DEFAULT_WATCH_SECONDS: u32 = 1800;
+const EVENTS_PER_CHUNK: usize = 128;
+
+pub fn json_response(body: impl Into<Body>) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], body.into()).into_response()
+}
+
+pub fn get(registry: &Registry, call: &Call) -> Result<Response, Refusal> {
+    let record = registry.get(call.kind, &call.place().1)?;
+    Ok(match Table::asked_for(call) {
+        _ if call.subresource == "scale" => Json(scale_of(call.kind, &record.object())).into_response(),
+        Some(table) => Json(table.of(std::slice::from_ref(&record), record.revision)).into_response(),
+        None => json_response(record.json.clone()),
+    })
+}
+
+pub fn scale_of(kind: Kind, object: &Value) -> Value {
+    let replicas = |part: &str| object[part][kind.scale_field().unwrap_or_default()].as_i64().unwrap_or_default();
+    let fields = ["name", "namespace", "uid", "resourceVersion", "creationTimestamp"];
+    let metadata: Value = fields.into_iter().map(|field| (field, object["metadata"][field].clone())).collect();
+    let mut status = json!({"replicas": replicas("status")});
+    if let Some(selector) = object["status"].get("labelSelector") {
+        status["selector"] = selector.clone();
+    }
+    json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": {"replicas": replicas("spec")}, "status": status})
+}
+
+/// A list is never cut into pages, which the protocol leaves to the server.
+pub fn list(registry: &Registry, call: &Call) -> Result<Response, Refusal> {
+    let (records, revision) = registry.store(call.kind).list(call.kind, &call.filter()?);
+    if call.query.resource_version_match == "Exact" && call.query.resource_version != revision.to_string() {
+        return Err(expired(&call.query.resource_version));
+    }
+    Ok(match Table::asked_for(call) {
+        Some(table) => Json(table.of(&records, revision)).into_response(),
+        None => list_response(call.kind, &records, revision),
+    })
+}
+
+pub fn list_response(kind: Kind, records: &[Arc<Record>], revision: u64) -> Response {
+    let version = kind.api_version();
+    let head = format!(
+        r#"{{"apiVersion":"{version}","kind":"{kind}List","metadata":{{"resourceVersion":"{revision}"}},"items":["#
+    );
+    let items = records.iter().flat_map(|record| [b",", &record.json[..]]).skip(1);
+    json_response([head.as_bytes()].into_iter().chain(items).chain([&b"]}"[..]]).collect::<Vec<_>>().concat())
+}
+
+fn expired(revision: &str) -> Refusal {
+    Refusal::new(410, "Expired", format!("too old resource version: {revision}"))
+}
+
+pub fn watch(registry: &Arc<Registry>, call: &Call) -> Result<Response, Refusal> {
+    let (kind, query) = (call.kind, &call.query);
+    let start = match (query.send_initial_events, query.resource_version.as_str()) {
+        (Some(true), _) | (None, "" | "0") => None,
+        (Some(false), "" | "0") => Some(registry.store(kind).revision()),
+        (_, text) => {
+            Some(text.parse().map_err(|_| Refusal::bad_request(format!("invalid resource version {text:?}")))?)
+        }
+    };
+    let Some(Watch { backlog, revision, events }) = registry.store(kind).watch(kind, call.filter()?, start) else {
+        let (_, status) = field::status_reply(&expired(&query.resource_version).0);
+        return Ok(json_response(line("ERROR", status.to_string().as_bytes()).concat()));
+    };
+
+    let table = Table::asked_for(call);
+    let encode = move |events: Vec<Event>| {
+        let mut chunk = Vec::new();
+        for (event_type, record) in events {
+            let row = table.map(|table| table.of(std::slice::from_ref(&record), record.revision).to_string());
+            line(event_type, row.as_ref().map_or(&record.json, |row| row.as_bytes()))
+                .iter()
+                .for_each(|part| chunk.extend_from_slice(part));
+        }
+        Bytes::from(chunk)
+    };
+    let backlog = stream::iter(backlog).chunks(EVENTS_PER_CHUNK).map(encode);
+    let backlog_end = (query.send_initial_events == Some(true)).then(|| bookmark(kind, revision, true));
+
+    let wants_bookmarks = query.allow_watch_bookmarks && table.is_none();
+    let live = stream::unfold((events, registry.clone()), move |(mut events, registry)| async move {
+        let mut batch = Vec::new();
+        let chunk = loop {
+            match tokio::time::timeout(BOOKMARK_PERIOD, events.recv_many(&mut batch, EVENTS_PER_CHUNK)).await {
+                Ok(0) => return None,
+                Ok(_) => break encode(batch),
+                Err(_) => {
+                    // Read in this order, an empty queue proves that nothing up to the revision is unsent.
+                    let revision = registry.store(kind).revision();
+                    if wants_bookmarks && events.is_empty() && !events.is_closed() {
+                        break bookmark(kind, revision, false);
+                    }
+                }
+            }
+        };
+        Some((chunk, (events, registry)))
+    });
+    let seconds = query.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_WATCH_SECONDS);
+    let live = live.take_until(tokio::time::sleep(Duration::from_secs(seconds.into())));
+    Ok(json_response(Body::from_stream(backlog.chain(stream::iter(backlog_end)).chain(live).map(Ok::<_, Infallible>))))
+}
+
+fn line<'a>(event_type: &'a str, object: &'a [u8]) -> [&'a [u8]; 5] {
+    [br#"{"type":""#, event_type.as_bytes(), br#"","object":"#, object, b"}\n"]
+}
+
+fn bookmark(kind: Kind, revision: u64, ends_initial_events: bool) -> Bytes {
+    let mut metadata = json!({"resourceVersion": revision.to_string()});
+    if ends_initial_events {
+        metadata["annotations"] = json!({"k8s.io/initial-events-end": "true"});
+    }
+    let object = json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata});
+    line("BOOKMARK", object.to_string().as_bytes()).concat().into()
+}

@@ -1,0 +1,100 @@
+//! The data file: plain JSON in redb, under a format version.
+
+use std::{path::Path, sync::Arc};
+
+use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+use serde_json::Value;
+use stadion_api::{json::text, kinds::Kind};
+
+use super::record::{Change, Record};
+
+const FORMAT: u64 = 1;
+/// `format`, and the last `revision` given out.
+const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
+/// `plural/namespace/name` to the object's JSON.
+const OBJECTS: TableDefinition<&str, &[u8]> = TableDefinition::new("objects");
+/// Reads come from memory, so redb needs to cache only the pages that writes pass through.
+const CACHE_BYTES: usize = 16 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Database(#[from] redb::Error),
+    #[error("it has format {0}, and this Stadion reads up to format {FORMAT}: run a newer one")]
+    Newer(u64),
+    #[error("the stored object {0} is damaged")]
+    Damaged(String),
+    #[error(
+        "it is missing or empty, though the folder has Pods: restore it, or remove the whole folder to start afresh"
+    )]
+    Lost,
+}
+
+pub struct Disk(Database);
+
+pub struct Contents {
+    pub revision: u64,
+    pub records: Vec<Record>,
+}
+
+impl Disk {
+    pub fn open(path: &Path) -> Result<(Self, Contents), OpenError> {
+        // Secrets are in it, so it gets its mode before redb opens it.
+        crate::folder::private_file().truncate(false).open(path)?;
+        let disk = Self(Database::builder().set_cache_size(CACHE_BYTES).create(path).map_err(redb::Error::from)?);
+        let (format, revision) = disk.read_meta()?;
+        if format > FORMAT {
+            return Err(OpenError::Newer(format));
+        }
+        let records = disk.read_records()?.into_iter().collect::<Result<_, _>>().map_err(OpenError::Damaged)?;
+        Ok((disk, Contents { revision, records }))
+    }
+
+    /// Sets up a new file.
+    fn read_meta(&self) -> Result<(u64, u64), redb::Error> {
+        let transaction = self.0.begin_write()?;
+        let mut meta = transaction.open_table(META)?;
+        let (format, revision) =
+            (meta.get("format")?.map(|found| found.value()), meta.get("revision")?.map(|found| found.value()));
+        if format.is_none() {
+            meta.insert("format", FORMAT)?;
+            drop((meta, transaction.open_table(OBJECTS)?));
+            transaction.commit()?;
+        }
+        Ok((format.unwrap_or(FORMAT), revision.unwrap_or(1)))
+    }
+
+    /// A damaged record comes back as its key.
+    fn read_records(&self) -> Result<Vec<Result<Record, String>>, redb::Error> {
+        let decode = |bytes: &[u8]| {
+            let object: Value = serde_json::from_slice(bytes).ok()?;
+            Some(Record::new(Kind::of(text(&object["apiVersion"]), text(&object["kind"]))?, &object))
+        };
+        let table = self.0.begin_read()?.open_table(OBJECTS)?;
+        let rows =
+            table.iter()?.map(|row| row.map(|(key, bytes)| decode(bytes.value()).ok_or_else(|| key.value().into())));
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    /// All of the changes or none, synced before it returns.
+    pub fn commit(&self, changes: &[Arc<Change>]) -> Result<(), redb::Error> {
+        let transaction = self.0.begin_write()?;
+        let mut objects = transaction.open_table(OBJECTS)?;
+        for change in changes {
+            let record = &change.new;
+            let key = [record.kind.plural(), record.key.namespace(), record.key.name()].join("/");
+            if change.is_deletion {
+                objects.remove(key.as_str())?;
+            } else {
+                objects.insert(key.as_str(), &record.json[..])?;
+            }
+        }
+        drop(objects);
+        if let Some(last) = changes.last() {
+            transaction.open_table(META)?.insert("revision", last.new.revision)?;
+        }
+        Ok(transaction.commit()?)
+    }
+}

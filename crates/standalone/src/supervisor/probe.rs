@@ -1,0 +1,82 @@
+//! Startup and liveness probes.
+
+use std::{net::Ipv4Addr, process::Stdio, time::Duration};
+
+use http::{Request, header};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    net::TcpStream,
+    time::{sleep, timeout},
+};
+
+use super::{
+    container::Container,
+    protocol::{Check, Probe},
+};
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Completes, with the reason, only when the container must be stopped.
+pub async fn until_failure(container: Container<'_>) -> String {
+    let program = container.program;
+    if let Some(probe) = &program.startup_probe {
+        match repeat(container, probe, true).await {
+            Ok(()) => container.pod.board.passed_startup(&program.name),
+            Err(failure) => return format!("its startup probe failed: {failure}"),
+        }
+    }
+    if let Some(probe) = &program.liveness_probe
+        && let Err(failure) = repeat(container, probe, false).await
+    {
+        return format!("its liveness probe failed: {failure}");
+    }
+    std::future::pending().await
+}
+
+async fn repeat(container: Container<'_>, probe: &Probe, ends_on_success: bool) -> Result<(), Failure> {
+    sleep(Duration::from_secs(probe.initial_delay_seconds)).await;
+    let mut failures = 0;
+    loop {
+        let outcome = timeout(Duration::from_secs(probe.timeout_seconds), check(container, &probe.check)).await;
+        match outcome.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+            Ok(()) if ends_on_success => return Ok(()),
+            Ok(()) => failures = 0,
+            Err(failure) if failures + 1 >= probe.failure_threshold => return Err(failure),
+            Err(_) => failures += 1,
+        }
+        sleep(Duration::from_secs(probe.period_seconds)).await;
+    }
+}
+
+async fn check(container: Container<'_>, check: &Check) -> Result<(), Failure> {
+    let connect = |port| TcpStream::connect((Ipv4Addr::LOCALHOST, port));
+    match check {
+        Check::Run(words) => {
+            let mut command = container.command(words)?;
+            let status = command.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).status().await?;
+            status.success().then_some(()).ok_or_else(|| status.to_string().into())
+        }
+        Check::Connect(port) => Ok(connect(*port).await.map(drop)?),
+        Check::Get { port: None, path, headers } => {
+            // The SDK server lives in this process, so only its own verdict counts against the game.
+            let Ok(stream) = connect(container.pod.sdk_probe_port).await else { return Ok(()) };
+            get(stream, path, headers).await.map_err(|_| "the game stopped sending health pings".into())
+        }
+        Check::Get { port: Some(port), path, headers } => get(connect(*port).await?, path, headers).await,
+    }
+}
+
+async fn get(stream: TcpStream, path: &str, headers: &[(String, String)]) -> Result<(), Failure> {
+    let mut request = headers
+        .iter()
+        .fold(Request::get(path), |request, (name, value)| request.header(name, value))
+        .body(String::new())?;
+    request.headers_mut().entry(header::HOST).or_insert(stream.peer_addr()?.to_string().try_into()?);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let response = tokio::select! {
+        response = sender.send_request(request) => response?,
+        Err(error) = connection => return Err(error.into()),
+    };
+    let status = response.status();
+    (status.is_success() || status.is_redirection()).then_some(()).ok_or_else(|| format!("HTTP {status}").into())
+}

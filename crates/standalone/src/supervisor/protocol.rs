@@ -1,0 +1,99 @@
+//! What passes between the engine and a supervisor, as JSON.
+//!
+//! A supervisor outlives upgrades of the engine, so a field of a report or an order may be added but never changed.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+use stadion_api::pod::{PodStatus, RestartPolicy};
+
+use crate::host::ProcessId;
+
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    /// Init containers first, in order.
+    pub programs: Vec<Program>,
+    pub restart_policy: RestartPolicy,
+    pub grace_seconds: u64,
+    pub pod_ip: String,
+    pub api_socket: PathBuf,
+    /// For the Pod's status.
+    pub notice: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Program {
+    pub name: String,
+    pub image: String,
+    pub role: Role,
+    pub is_init: bool,
+    pub command: Vec<String>,
+    pub variables: Vec<Variable>,
+    /// Where to look for the command, if not on its own `PATH`.
+    pub search_path: Option<String>,
+    pub working_folder: PathBuf,
+    pub startup_probe: Option<Probe>,
+    pub liveness_probe: Option<Probe>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Role {
+    /// Runs to its end before the next one starts.
+    Setup,
+    /// Starts before the main programs, is kept running, and stops after them.
+    Helper,
+    Main,
+    /// Runs inside the supervisor.
+    SdkServer,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+    /// Whether `$(NAME)` in the value refers to an earlier variable.
+    pub expands: bool,
+}
+
+impl Variable {
+    pub fn literal(name: &str, value: &str) -> Self {
+        Self { name: name.into(), value: value.into(), expands: false }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Probe {
+    pub check: Check,
+    pub initial_delay_seconds: u64,
+    pub period_seconds: u64,
+    pub timeout_seconds: u64,
+    pub failure_threshold: u64,
+}
+
+/// Probes go to loopback only.
+#[derive(Serialize, Deserialize)]
+pub enum Check {
+    Run(Vec<String>),
+    Connect(u16),
+    /// Without a port, it goes to the SDK server.
+    Get {
+        port: Option<u16>,
+        path: String,
+        headers: Vec<(String, String)>,
+    },
+}
+
+/// One line on the socket for each change, and the same in a file for when the supervisor is gone.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub status: PodStatus,
+    /// The running containers, each the leader of a process group.
+    pub processes: BTreeMap<String, ProcessId>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct StopOrder {
+    /// The Pod's own, if absent.
+    pub grace_seconds: Option<u64>,
+}
