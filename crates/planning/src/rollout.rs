@@ -73,7 +73,7 @@ pub fn plan(fleet: &Fleet, mut sets: Vec<Arc<GameServerSet>>) -> Rollout {
         } else {
             (current.wanted + surge).min(room).min(desired + surge - total(|set| set.present)).max(current.wanted)
         };
-        shrink_old(&mut old, Size { wanted, ..current }, desired, &steps.max_unavailable);
+        shrink_old(&mut old, current, desired, &steps.max_unavailable);
         wanted
     };
     let old = sets.into_iter().zip(old).map(|(set, size)| (set, size.wanted as i32)).collect();
@@ -89,30 +89,31 @@ fn share(step: &IntOrString, of: i64, rounding: i64) -> i64 {
     .max(1)
 }
 
+/// Takes from the old sets as far as the Fleet keeps its floor of Ready servers.
+///
+/// The floor comes from the Fleet's size. Were it taken from the current Ready count, every cut would lower it.
 fn shrink_old(old: &mut [Size], active: Size, desired: i64, max_unavailable: &IntOrString) {
-    // A set that holds only matches gives up no Ready server by going to 0.
-    for set in old.iter_mut().filter(|set| set.present == set.in_use && set.is_settled()) {
-        set.wanted = 0;
-    }
-
-    let ready = active.ready + old.iter().map(|set| set.ready).sum::<i64>();
-    let floor = desired.min(ready - share(max_unavailable, ready, 0).min(desired));
-    let pending = (active.wanted - active.ready - active.in_use).max(0);
-    let mut allowance = ready - floor - pending;
-    if allowance <= 0 {
-        return;
-    }
     // The last cut must show in the counts before the next is made from them.
     if old.iter().any(|set| set.present > set.wanted.max(set.in_use)) {
         return;
     }
-    let mut budget = ready - floor;
-    for set in old.iter_mut().filter(|set| set.wanted > 0) {
-        let not_ready = (set.wanted - set.ready - set.in_use).clamp(0, allowance);
-        allowance -= not_ready;
-        let cut = if set.is_settled() && set.leaving == 0 { budget.min(set.ready) } else { 0 };
-        budget -= cut;
-        set.wanted -= not_ready + cut;
+    let total = |measure: fn(&Size) -> i64| old.iter().map(measure).sum::<i64>();
+    let idle = (desired - active.in_use - total(|set| set.in_use)).max(0);
+    let floor = (idle - share(max_unavailable, idle, 0)).max(0);
+    let mut spare_ready = (active.ready + total(|set| set.ready) - floor).max(0);
+    // Old servers that are not Ready go first, but only while the old sets could still refill the floor.
+    let mut spare = active.ready + total(|set| (set.wanted - set.in_use).max(0)) - floor;
+    if spare < 0 {
+        return;
+    }
+    for set in old.iter_mut() {
+        let not_ready = (set.wanted - set.ready - set.in_use).min(spare).max(0);
+        let ready =
+            if set.is_settled() && set.leaving == 0 { spare_ready.min(set.ready).min(spare - not_ready) } else { 0 };
+        spare -= not_ready + ready;
+        spare_ready -= ready;
+        set.wanted -= not_ready + ready;
+        // It holds only matches, which it must not replace when they end.
         if set.wanted <= set.in_use {
             set.wanted = 0;
         }

@@ -92,7 +92,9 @@ impl beta::sdk_server::Sdk for Service {
 
     async fn update_list(&self, request: Request<beta::UpdateListRequest>) -> Reply<beta::List> {
         let beta::UpdateListRequest { list, update_mask } = request.into_inner();
-        self.0.update_list(list.unwrap_or_default(), &update_mask.unwrap_or_default().paths).map(Response::new)
+        let missing = || Status::unknown("invalid argument. List and UpdateMask cannot be nil");
+        let (list, mask) = list.zip(update_mask).ok_or_else(missing)?;
+        self.0.update_list(list, &mask.paths).map(Response::new)
     }
 
     async fn add_list_value(&self, request: Request<beta::AddListValueRequest>) -> Reply<beta::List> {

@@ -128,15 +128,15 @@ impl Session {
         self.gated_call(|outbox| outbox.list(&name)).map(|list| message::list(name, list))
     }
 
-    /// Changes the fields that `mask` names.
+    /// Changes the fields that `mask` names. An empty mask, which the Node.js SDK sends, means those that are set.
     pub fn update_list(&self, list: beta::List, mask: &[String]) -> Result<beta::List, Status> {
-        if mask.is_empty() || mask.iter().any(|path| !["name", "capacity", "values"].contains(&path.as_str())) {
+        if mask.iter().any(|path| !["name", "capacity", "values"].contains(&path.as_str())) {
             let message = format!("invalid argument. Field Mask Path(s): {mask:?} must be some of capacity and values");
             return Err(Status::unknown(message));
         }
-        let names = |field: &str| mask.iter().any(|path| path == field);
-        let (capacity, values) =
-            (names("capacity").then_some(list.capacity), names("values").then_some(&list.values[..]));
+        let names = |field: &str, is_set| mask.iter().any(|path| path == field) || (mask.is_empty() && is_set);
+        let capacity = names("capacity", list.capacity != 0).then_some(list.capacity);
+        let values = names("values", !list.values.is_empty()).then_some(&list.values[..]);
         let updated = self.gated_call(|outbox| outbox.update_list(&list.name, capacity, values))?;
         Ok(message::list(list.name, updated))
     }

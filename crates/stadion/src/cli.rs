@@ -30,7 +30,7 @@ enum Command {
     #[command(flatten)]
     Client(commands::Command),
     /// Be the demo's game, a UDP echo server that uses the SDK
-    DemoGame,
+    DemoGame(demo_game::Args),
     #[command(name = supervisor::COMMAND, hide = true)]
     Supervise { folder: PathBuf },
 }
@@ -49,7 +49,7 @@ impl Cli {
                 Command::Up(args) => up::run(&folder()?, args).await,
                 Command::Down => down::run(&folder()?).await,
                 Command::Client(command) => command.run(&folder()?).await,
-                Command::DemoGame => demo_game::run().await,
+                Command::DemoGame(args) => demo_game::run(args).await,
                 Command::Supervise { folder } => supervise::run(&folder).await,
             }
         })

@@ -20,17 +20,32 @@ use tonic::transport::{Channel, Endpoint};
 
 const PING_PERIOD: Duration = Duration::from_millis(500);
 
-pub async fn run() -> Result<()> {
+/// It answers every packet. READY offers the server again, EXIT ends the match, and CRASH exits with an error.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The UDP port to bind
+    #[arg(long, env = "STADION_PORT_GAME")]
+    port: u16,
+
+    /// Say Ready only when a packet says READY
+    #[arg(long)]
+    hold: bool,
+
+    /// Send no health pings
+    #[arg(long)]
+    silent: bool,
+}
+
+pub async fn run(args: Args) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
-        ending = play() => ending,
+        ending = play(args) => ending,
         _ = terminate.recv() => Ok(()),
     }
 }
 
-async fn play() -> Result<()> {
-    let port = env::var("STADION_PORT_GAME")
-        .context("STADION_PORT_GAME is not set: start the game with `stadion up --demo`")?;
+async fn play(args: Args) -> Result<()> {
+    let port = args.port;
     let mut sdk = connect().await?;
     let server = sdk.get_game_server(Empty {}).await?.into_inner();
     let name = server.object_meta.unwrap_or_default().name;
@@ -42,7 +57,7 @@ async fn play() -> Result<()> {
         address = versions.message().await?.context("the SDK server left")?.status.unwrap_or_default().address;
     }
     let host = address.parse().ok().filter(IpAddr::is_loopback).unwrap_or(Ipv4Addr::UNSPECIFIED.into());
-    let socket = UdpSocket::bind((host, port.parse()?)).await.with_context(|| format!("cannot bind port {port}"))?;
+    let socket = UdpSocket::bind((host, port)).await.with_context(|| format!("cannot bind port {port}"))?;
     println!("{name} listens on UDP port {port}");
 
     let pings = stream::repeat(Empty {}).then(async |ping| {
@@ -50,7 +65,9 @@ async fn play() -> Result<()> {
         ping
     });
     let mut health = sdk.clone();
-    tokio::spawn(async move { health.health(pings).await });
+    if !args.silent {
+        tokio::spawn(async move { health.health(pings).await });
+    }
     tokio::spawn(async move {
         let mut state = String::new();
         while let Ok(Some(server)) = versions.message().await {
@@ -60,7 +77,9 @@ async fn play() -> Result<()> {
             }
         }
     });
-    sdk.ready(Empty {}).await?;
+    if !args.hold {
+        sdk.ready(Empty {}).await?;
+    }
 
     let mut packet = [0; 1024];
     loop {

@@ -1,0 +1,194 @@
+//! Defaults, and the causes that clients match on: their fields, their order and their words.
+
+use serde_json::{Value, json};
+use stadion_api::{admission, field::Problems, gates::Gates, kinds::Kind, schema::Schema};
+
+/// The steps that an API server takes with a new object.
+fn admit_with(gates: Gates, kind: Kind, spec: Value) -> Result<Value, Problems> {
+    let (schema, mut object) = (Schema::of(kind), json!({"metadata": {"name": "a"}, "spec": spec}));
+    assert_eq!(schema.conform(&mut object), [""; 0]);
+    admission::mutate(kind, &mut object, true, gates);
+    assert_eq!(schema.conform(&mut object), [""; 0], "defaulting wrote a field that the schema lacks");
+    schema.check(&object)?;
+    admission::validate(kind, &object, None, gates).map(|()| object)
+}
+
+fn admit(kind: Kind, spec: Value) -> Result<Value, Problems> {
+    admit_with(Gates::default(), kind, spec)
+}
+
+fn causes<T: std::fmt::Debug>(result: Result<T, Problems>) -> Vec<String> {
+    result.unwrap_err().0.into_iter().map(|problem| format!("{}: {}", problem.field, problem.message)).collect()
+}
+
+fn with_game(mut spec: Value) -> Value {
+    spec["template"] = json!({"spec": {"containers": [{"name": "game"}]}});
+    spec
+}
+
+#[test]
+fn a_game_server_gets_its_defaults_even_from_a_go_client() {
+    let blanks = json!({
+        "container": "other",
+        "scheduling": "",
+        "sdkServer": {"logLevel": "", "grpcPort": 0},
+        "health": {"failureThreshold": 0, "periodSeconds": 0},
+        "players": null,
+        "ports": [{"containerPort": 7654, "hostPort": 0, "portPolicy": ""}],
+        "counters": {"seats": null},
+        "lists": {"ids": {"capacity": 2}},
+    });
+    let server = admit(Kind::GameServer, with_game(blanks)).unwrap();
+    let (spec, status) = (&server["spec"], &server["status"]);
+    let port = json!({"container": "game", "containerPort": 7654, "portPolicy": "Dynamic", "protocol": "UDP", "range": "default"});
+    assert_eq!(spec["ports"], json!([port]));
+    assert_eq!(spec["health"], json!({"failureThreshold": 3, "initialDelaySeconds": 5, "periodSeconds": 5}));
+    assert_eq!(spec["sdkServer"], json!({"logLevel": "Info", "grpcPort": 9357, "httpPort": 9358}));
+    assert_eq!(
+        [&spec["scheduling"], &status["state"], &status["eviction"]["safe"]],
+        ["Packed", "PortAllocation", "Never"]
+    );
+    assert_eq!(status["counters"], json!({"seats": {"count": 0, "capacity": 1000}}));
+    assert_eq!(status["lists"], json!({"ids": {"capacity": 2, "values": []}}));
+    assert_eq!(server["metadata"]["finalizers"], json!(["agones.dev/controller"]));
+
+    let portless = admit(Kind::GameServer, with_game(json!({"health": {"disabled": true}}))).unwrap();
+    assert_eq!(
+        (&portless["status"]["state"], &portless["spec"]["health"]),
+        (&json!("Creating"), &json!({"disabled": true}))
+    );
+}
+
+#[test]
+fn a_game_servers_causes_come_in_order() {
+    let resources = json!({"requests": {"cpu": "30m"}, "limits": {"cpu": "-50m"}});
+    let spec = json!({
+        "players": {"initialCapacity": 1},
+        "ports": [{"hostPort": 1}, {"portPolicy": "Passthrough", "containerPort": 1}],
+        "template": {
+            "metadata": {"labels": {"ok": "x".repeat(64)}},
+            "spec": {"containers": [{"name": "one"}, {"name": "two", "resources": resources}]},
+        },
+    });
+    let resources = "spec.template.spec.containers[1].resources";
+    assert_eq!(
+        causes(admit(Kind::GameServer, spec)),
+        [
+            "spec.players: Forbidden: Value cannot be set unless feature flag PlayerTracking is enabled",
+            "spec.container: Required value: Container is required when using multiple containers in the pod template",
+            r#"spec.container: Invalid value: "": Could not find a container named "#,
+            "spec.ports[0].containerPort: Required value: ContainerPort must be defined for Dynamic and Static PortPolicies",
+            "spec.ports[0].hostPort: Forbidden: HostPort cannot be specified with a Dynamic or Passthrough PortPolicy",
+            "spec.ports[1].containerPort: Required value: ContainerPort cannot be specified with Passthrough PortPolicy",
+            &format!(r#"{resources}.limits[cpu]: Invalid value: "-50m": must be greater than or equal to 0"#),
+            &format!(r#"{resources}.requests: Invalid value: "30m": must be less than or equal to cpu limit of -50m"#),
+            &format!(
+                r#"spec.template.metadata.labels: Invalid value: "{}": must be no more than 63 characters"#,
+                "x".repeat(64)
+            ),
+        ]
+    );
+}
+
+#[test]
+fn the_schema_names_the_path_of_what_does_not_fit() {
+    let mut spec =
+        json!({"ports": [{"containerPort": 70000, "protocol": "udp"}], "lists": {"ids": {"values": ["a", "a"]}}});
+    spec["template"] = json!({"spec": {"containers": [{"name": "game", "env": [{"name": "A", "value": 1}]}]}});
+    let fields: Vec<_> =
+        admit(Kind::GameServer, spec).unwrap_err().0.into_iter().map(|problem| problem.field).collect();
+    assert_eq!(
+        fields,
+        [
+            "spec.lists.ids.values[1]",
+            "spec.ports[0].containerPort",
+            "spec.ports[0].protocol",
+            "spec.template.spec.containers[0].env[0].value"
+        ]
+    );
+}
+
+#[test]
+fn a_fleet_is_defaulted_and_its_template_is_not() {
+    let template = json!({"spec": with_game(json!({"ports": [{"containerPort": 7654}]}))});
+    let spec = &admit(Kind::Fleet, json!({"template": template})).unwrap()["spec"];
+    assert_eq!(
+        spec["strategy"],
+        json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}})
+    );
+    assert_eq!((&spec["replicas"], &spec["scheduling"]), (&json!(0), &json!("Packed")));
+    assert_eq!(spec["template"]["spec"]["ports"], json!([{"containerPort": 7654}]));
+
+    let steps = json!({"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}});
+    assert_eq!(
+        causes(admit(Kind::Fleet, json!({"strategy": steps, "template": template}))),
+        [
+            "spec.strategy.rollingUpdate.maxUnavailable: Invalid value: 0: must be at least 1",
+            r#"spec.strategy.rollingUpdate.maxSurge: Invalid value: "100%": must be between 1% and 99%"#,
+        ]
+    );
+}
+
+#[test]
+fn a_sets_template_cannot_change() {
+    let old = admit(Kind::GameServerSet, json!({"replicas": 1, "template": {"spec": with_game(json!({}))}})).unwrap();
+    let mut new = old.clone();
+    new["spec"]["replicas"] = 2.into();
+    assert_eq!(admission::validate(Kind::GameServerSet, &new, Some(&old), Gates::default()), Ok(()));
+    new["spec"]["template"]["spec"]["scheduling"] = "Distributed".into();
+    let causes = causes(admission::validate(Kind::GameServerSet, &new, Some(&old), Gates::default()));
+    assert!(causes[0].ends_with("GameServerSet template cannot be updated"), "{causes:?}");
+}
+
+#[test]
+fn a_buffer_must_fit_its_limits() {
+    let admit = |buffer| {
+        admit(Kind::FleetAutoscaler, json!({"fleetName": "a", "policy": {"type": "Buffer", "buffer": buffer}}))
+    };
+    let sync = &admit(json!({"bufferSize": 2, "maxReplicas": 2})).unwrap()["spec"]["sync"];
+    assert_eq!(*sync, json!({"type": "FixedInterval", "fixedInterval": {"seconds": 30}}));
+    for (buffer, field) in [
+        (json!({"bufferSize": 0, "maxReplicas": 2}), "bufferSize"),
+        (json!({"bufferSize": 3, "maxReplicas": 2}), "maxReplicas"),
+        (json!({"bufferSize": 2, "minReplicas": 1, "maxReplicas": 2}), "minReplicas"),
+        (json!({"bufferSize": "100%", "minReplicas": 1, "maxReplicas": 2}), "bufferSize"),
+        (json!({"bufferSize": "10%", "maxReplicas": 2}), "minReplicas"),
+    ] {
+        let fields: Vec<_> = admit(buffer).unwrap_err().0.into_iter().map(|problem| problem.field).collect();
+        assert_eq!(fields, [format!("spec.policy.buffer.{field}")]);
+    }
+}
+
+#[test]
+fn a_bad_allocation_names_each_field() {
+    let spec = json!({
+        "scheduling": "",
+        "selectors": [{"gameServerState": "Reserved", "counters": {"seats": {"minCount": 3, "maxCount": 2}}}],
+        "counters": {"seats": {"amount": 1}},
+        "metadata": {"labels": {"two words": "x"}},
+    });
+    let allocation = admission::read_allocation(json!({"spec": spec, "status": {"state": ""}})).unwrap();
+    let problems = admission::check_allocation(&allocation.spec, Gates::default()).unwrap_err();
+    let fields: Vec<_> = problems.0.iter().map(|problem| &problem.field).collect();
+    assert_eq!(
+        fields,
+        [
+            "spec.selectors[0].gameServerState",
+            "spec.selectors[0].counters[seats]",
+            "spec.counters[seats]",
+            "spec.metadata.labels"
+        ]
+    );
+    let message = problems.into_status(Kind::GameServerAllocation, "").message;
+    assert!(message.starts_with(r#"GameServerAllocation.allocation.agones.dev "" is invalid: ["#), "{message}");
+}
+
+#[test]
+fn gates_decide_whether_players_and_counters_are_accepted() {
+    let spec = with_game(json!({"players": {"initialCapacity": 9}, "counters": {"seats": {}}}));
+    let server = admit_with("PlayerTracking=true".parse().unwrap(), Kind::GameServer, spec.clone()).unwrap();
+    assert_eq!(server["status"]["players"]["capacity"], 9);
+    let causes =
+        causes(admit_with("PlayerTracking=true&CountsAndLists=false".parse().unwrap(), Kind::GameServer, spec));
+    assert_eq!(causes, ["spec.counters: Forbidden: Value cannot be set unless feature flag CountsAndLists is enabled"]);
+}

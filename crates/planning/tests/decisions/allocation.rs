@@ -1,0 +1,199 @@
+//! The index, checked against a plain scan of every server.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use stadion_api::{
+    allocation::{AllocationSpec, Selector},
+    fleet::{Order, PriorityType},
+    game_server::{Counter, GameServer, List, Scheduling, State},
+    meta::{Key, Object},
+};
+use stadion_planning::allocation::{self, Index};
+
+use crate::{at, decode, seeded, server};
+
+fn any_server() -> impl Strategy<Value = GameServer> {
+    let state =
+        prop::sample::select(vec![State::Ready, State::Ready, State::Allocated, State::Reserved, State::Unhealthy]);
+    let rooms = (prop::option::of(0..=3i64), prop::option::of(prop::collection::btree_set("[xy]", 0..3)));
+    (0..14, state, "[abc]", "[12]", prop::bool::weighted(0.9), rooms).prop_map(
+        |(name, state, node, fleet, is_ours, (seats, values))| {
+            let mut server = server(&format!("server-{name}"), state, &node);
+            server.metadata.namespace = Some(if is_ours { "games" } else { "other" }.into());
+            server.metadata.labels = Some([("fleet".into(), fleet)].into());
+            server.status.counters.extend(seats.map(|count| ("seats".into(), Counter { count, capacity: 3 })));
+            let list = values.map(|values| List { capacity: 2, values: values.into_iter().collect() });
+            server.status.lists.extend(list.map(|list| ("ids".into(), list)));
+            server
+        },
+    )
+}
+
+fn one_of(choices: Value) -> impl Strategy<Value = Value> {
+    prop::sample::select(decode::<Vec<Value>>(choices))
+}
+
+fn any_request() -> impl Strategy<Value = AllocationSpec> {
+    let selector = one_of(json!([
+        {},
+        {"matchLabels": {"fleet": "1"}},
+        {"matchExpressions": [{"key": "fleet", "operator": "NotIn", "values": ["1"]}]},
+        {"counters": {"seats": {"minCount": 1, "maxCount": 2}}},
+        {"gameServerState": "Allocated", "counters": {"seats": {"minAvailable": 1}}},
+        {"gameServerState": "Allocated", "lists": {"ids": {"containsValue": "x"}}},
+        {"matchLabels": {"fleet": "2"}, "lists": {"ids": {"minAvailable": 1}}},
+    ]));
+    let priorities = one_of(json!([
+        [],
+        [{"type": "Counter", "key": "seats"}],
+        [{"type": "List", "key": "ids", "order": "Descending"}, {"type": "Counter", "key": "seats"}],
+    ]));
+    (prop::collection::vec(selector, 1..3), priorities, one_of(json!(["Packed", "Distributed"]))).prop_map(
+        |(selectors, priorities, scheduling)| {
+            let counters = json!({"seats": {"action": "Increment", "amount": 1}});
+            decode(json!({"selectors": selectors, "priorities": priorities, "scheduling": scheduling, "counters": counters}))
+        },
+    )
+}
+
+/// The servers that the request may get: the best one, or any that matches if the choice is random.
+fn acceptable<'a>(servers: &'a BTreeMap<Key, GameServer>, request: &AllocationSpec) -> Vec<&'a GameServer> {
+    let matching = |selector: &Selector| -> Vec<_> {
+        servers
+            .values()
+            .filter(|server| server.namespace() == "games" && allocation::matches(selector, server))
+            .collect()
+    };
+    let mut found = request.selectors.iter().map(matching).find(|found| !found.is_empty()).unwrap_or_default();
+    let is_packed = request.scheduling == Scheduling::Packed;
+    if is_packed || !request.priorities.is_empty() {
+        found.sort_by_key(|server| {
+            let on_node = |state| {
+                servers
+                    .values()
+                    .filter(|other| other.status.node_name == server.status.node_name && other.status.state == state)
+                    .count()
+            };
+            let rooms = request.priorities.iter().map(|priority| {
+                let free = match priority.r#type {
+                    PriorityType::Counter => server.status.counters.get("seats").map(|seats| 3 - seats.count),
+                    PriorityType::List => server.status.lists.get("ids").map(|ids| 2 - ids.values.len() as i64),
+                };
+                free.map_or(i64::MAX, |free| if priority.order == Order::Ascending { free } else { -free })
+            });
+            let load = is_packed.then(|| Reverse((on_node(State::Allocated), on_node(State::Ready))));
+            (load, rooms.collect::<Vec<_>>(), server.name())
+        });
+        found.truncate(1);
+    }
+    found
+}
+
+#[derive(Clone, Debug)]
+enum Happening {
+    Store(Box<GameServer>),
+    Delete(usize),
+    Request(Box<AllocationSpec>),
+}
+
+fn happening() -> impl Strategy<Value = Happening> {
+    prop_oneof![
+        5 => any_server().prop_map(|server| Happening::Store(server.into())),
+        1 => any::<usize>().prop_map(Happening::Delete),
+        4 => any_request().prop_map(|request| Happening::Request(request.into())),
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn the_index_picks_what_a_scan_would_and_no_ready_server_twice(happenings in prop::collection::vec(happening(), 0..120)) {
+        let (mut index, mut servers, mut handed_out) = (Index::new(1), BTreeMap::<Key, GameServer>::new(), HashSet::new());
+        for happening in happenings {
+            let (key, server) = match happening {
+                Happening::Store(server) => {
+                    handed_out.remove(&server.key());
+                    (server.key(), Some(*server))
+                }
+                Happening::Delete(choice) => match servers.keys().nth(choice % servers.len().max(1)) {
+                    Some(key) => (key.clone(), None),
+                    None => continue,
+                },
+                Happening::Request(request) => {
+                    let (picked, acceptable) = (index.pick("games", &request), acceptable(&servers, &request));
+                    let Some(picked) = picked else {
+                        prop_assert!(acceptable.is_empty());
+                        continue;
+                    };
+                    prop_assert!(acceptable.contains(&&*picked), "{} is not among {acceptable:?}", picked.name());
+                    prop_assert!(picked.status.state == State::Allocated || handed_out.insert(picked.key()));
+                    let mut server = Arc::unwrap_or_clone(picked);
+                    allocation::allocate(&mut server, &request, at(0));
+                    prop_assert!(server.status.counters.values().all(|seats| (0..=seats.capacity).contains(&seats.count)));
+                    (server.key(), Some(server))
+                }
+            };
+            index.set(&key, server.clone().map(Arc::new));
+            servers.remove(&key);
+            servers.extend(server.map(|server| (key, server)));
+        }
+    }
+}
+
+#[test]
+fn answers_stay_right_when_there_are_more_kinds_of_request_than_views() {
+    let mut index = Index::new(1);
+    for number in 0..600 {
+        let mut server = server(&format!("server-{number}"), State::Ready, "node");
+        server.metadata.labels = Some([("match".into(), number.to_string())].into());
+        index.set(&server.key(), Some(Arc::new(server)));
+    }
+    for number in (0..600).chain(0..600) {
+        let request = decode(json!({"selectors": [{"matchLabels": {"match": number.to_string()}}]}));
+        assert_eq!(index.pick("games", &request).unwrap().name(), format!("server-{number}"));
+    }
+}
+
+#[test]
+fn the_deprecated_selectors_are_preferred_then_required() {
+    let order = |spec| {
+        decode::<AllocationSpec>(spec)
+            .selectors_in_order()
+            .map(|found| found.labels.match_labels.len())
+            .collect::<Vec<_>>()
+    };
+    let (one, two) = (json!({"matchLabels": {"a": ""}}), json!({"matchLabels": {"a": "", "b": ""}}));
+    assert_eq!(order(json!({"preferred": [two], "required": one})), [2, 1]);
+    assert_eq!(order(json!({"preferred": [two]})), [2, 0]);
+    assert_eq!(order(json!({"selectors": [one], "preferred": [two]})), [1]);
+}
+
+#[test]
+fn actions_are_clamped_and_a_failed_one_does_not_stop_the_rest() {
+    let mut server = server("a", State::Ready, "node");
+    server.status.counters = decode(json!({"up": {"count": 8, "capacity": 9}, "down": {"count": 1, "capacity": 9}}));
+    server.status.lists = decode(json!({"ids": {"capacity": 9, "values": ["a", "b"]}}));
+    let request = decode(json!({
+        "counters": {
+            "up": {"capacity": 5, "action": "Increment", "amount": i64::MAX},
+            "down": {"action": "Decrement", "amount": 3},
+            "absent": {"capacity": 1},
+        },
+        "lists": {"ids": {"capacity": 3, "addValues": ["b", "c", "d"], "deleteValues": ["a"]}},
+    }));
+    let failed = allocation::allocate(&mut server, &request, at(0));
+    assert_eq!(failed.iter().map(|failed| failed.reason).collect::<Vec<_>>(), ["CounterActionError"]);
+    assert_eq!(
+        json!(server.status.counters),
+        json!({"up": {"count": 5, "capacity": 5}, "down": {"count": 0, "capacity": 9}})
+    );
+    assert_eq!(json!(server.status.lists), json!({"ids": {"capacity": 3, "values": ["b", "c"]}}));
+    assert_eq!(server.last_allocated(), Some("2027-01-15T08:00:00.000000000Z"));
+}

@@ -1,0 +1,127 @@
+use serde_json::{Value, json};
+use stadion_api::{
+    game_server::{GameServer, State},
+    meta::Object,
+    names,
+    pod::{Node, Pod},
+};
+use stadion_planning::lifecycle::{Observed, Step, next_step};
+
+use crate::{at, decode, server};
+
+fn node(addresses: &[(&str, &str)]) -> Node {
+    let addresses: Vec<_> = addresses.iter().map(|(kind, address)| json!({"type": kind, "address": address})).collect();
+    decode(json!({"status": {"addresses": addresses}}))
+}
+
+/// A running native-mode Pod, with `changes` made at their JSON pointers.
+fn pod(server: &GameServer, changes: &[(&str, Value)]) -> Pod {
+    let mut pod = json!({
+        "metadata": {"ownerReferences": [server.as_controller()], "deletionTimestamp": null},
+        "spec": {"nodeName": "node", "restartPolicy": "Never", "initContainers": [{"name": names::SIDECAR_CONTAINER}]},
+        "status": {
+            "phase": "Running",
+            "reason": "",
+            "containerStatuses": [{"name": "game", "containerID": "first", "state": {"running": {}}}],
+        },
+    });
+    changes.iter().for_each(|(pointer, value)| *pod.pointer_mut(pointer).unwrap() = value.clone());
+    decode(pod)
+}
+
+fn step_on(node: &Node, node_is_blinking: bool, server: &GameServer, pod: Option<&Pod>) -> Step {
+    next_step(Observed { server, pod, node: Some(node), node_is_blinking })
+}
+
+fn step(server: &GameServer, pod: Option<&Pod>) -> Step {
+    step_on(&node(&[("InternalIP", "10.0.0.1"), ("ExternalIP", "192.0.2.1")]), false, server, pod)
+}
+
+fn updated(step: Step) -> GameServer {
+    let Step::Update { server, .. } = step else { panic!("expected an update, not {step:?}") };
+    *server
+}
+
+fn placed(state: State) -> GameServer {
+    let starting = server("a", State::Starting, "");
+    let mut server = updated(step(&starting, Some(&pod(&starting, &[]))));
+    server.status.state = state;
+    server
+}
+
+fn retired_as(step: Step) -> Option<State> {
+    if let Step::Retire(retirement) = step { Some(retirement.state) } else { None }
+}
+
+const GAME_STATE: &str = "/status/containerStatuses/0/state";
+
+fn exited(code: i32) -> (&'static str, Value) {
+    (GAME_STATE, json!({"terminated": {"exitCode": code}}))
+}
+
+#[test]
+fn a_server_goes_from_ports_to_ready() {
+    assert_eq!(step(&server("a", State::PortAllocation, ""), None), Step::AssignPorts);
+    let creating = server("a", State::Creating, "");
+    assert_eq!(step(&creating, None), Step::CreatePod);
+    let unplaced = Observed { server: &creating, pod: Some(&pod(&creating, &[])), node: None, node_is_blinking: false };
+    assert_eq!(updated(next_step(unplaced)).status.state, State::Starting);
+
+    let asking = server("a", State::RequestReady, "");
+    let ready = updated(step(&asking, Some(&pod(&asking, &[]))));
+    assert_eq!((ready.status.state, ready.status.address.as_str()), (State::Ready, "192.0.2.1"));
+    assert_eq!(step(&ready, Some(&pod(&ready, &[]))), Step::Rest);
+}
+
+#[test]
+fn what_happens_to_the_pod_decides_how_a_server_ends() {
+    let deleting = ("/metadata/deletionTimestamp", json!(at(0)));
+    let legacy = ("/spec/initContainers", json!([]));
+    for (state, changes, expected) in [
+        (State::Allocated, vec![], None),
+        (State::Allocated, vec![exited(0)], Some(State::Shutdown)),
+        (State::Allocated, vec![exited(0), legacy], Some(State::Unhealthy)),
+        (State::Scheduled, vec![exited(3)], Some(State::Unhealthy)),
+        (State::Scheduled, vec![exited(3), ("/spec/restartPolicy", json!("Always"))], None),
+        (State::Ready, vec![("/status/reason", json!("Evicted"))], Some(State::Unhealthy)),
+        (State::Ready, vec![deleting.clone()], Some(State::Unhealthy)),
+        (State::Allocated, vec![deleting], None),
+        (State::Allocated, vec![("/spec/nodeName", json!("elsewhere"))], Some(State::Unhealthy)),
+        (State::Allocated, vec![("/metadata/ownerReferences", json!([]))], Some(State::Unhealthy)),
+    ] {
+        let server = placed(state);
+        assert_eq!(retired_as(step(&server, Some(&pod(&server, &changes)))), expected, "{state} with {changes:?}");
+    }
+}
+
+#[test]
+fn a_restart_counts_only_after_ready() {
+    let always = ("/spec/restartPolicy", json!("Always"));
+    let asking = placed(State::RequestReady);
+    let ready = updated(step(&asking, Some(&pod(&asking, std::slice::from_ref(&always)))));
+    assert_eq!(ready.annotation(names::READY_CONTAINER_ANNOTATION), Some("first"));
+    let restarted = pod(&ready, &[always, ("/status/containerStatuses/0/containerID", json!("second"))]);
+    assert_eq!(retired_as(step(&ready, Some(&restarted))), Some(State::Unhealthy));
+}
+
+#[test]
+fn a_match_follows_its_nodes_address_and_ignores_a_blink() {
+    let server = placed(State::Allocated);
+    let (pod, private) = (pod(&server, &[]), node(&[("InternalIP", "10.0.0.1")]));
+    assert_eq!(step_on(&private, true, &server, Some(&pod)), Step::Rest);
+    assert_eq!(updated(step_on(&private, false, &server, Some(&pod))).status.address, "10.0.0.1");
+    let moved =
+        updated(step_on(&node(&[("ExternalIP", "bogus"), ("ExternalIP", "192.0.2.2")]), true, &server, Some(&pod)));
+    assert_eq!((moved.status.state, moved.status.address.as_str()), (State::Allocated, "192.0.2.2"));
+}
+
+#[test]
+fn the_finalizer_goes_only_after_the_pod() {
+    let mut server = placed(State::Shutdown);
+    assert_eq!(step(&server, None), Step::Delete);
+    server.metadata.deletion_timestamp = Some(at(0).into());
+    server.metadata.finalizers = Some(vec![names::OLD_FINALIZER.into()]);
+    assert_eq!(step(&server, Some(&pod(&server, &[]))), Step::DeletePod);
+    assert_eq!(step(&server, Some(&pod(&server, &[("/metadata/deletionTimestamp", json!(at(0)))]))), Step::Rest);
+    assert_eq!(step(&server, None), Step::Release);
+}

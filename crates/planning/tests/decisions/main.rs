@@ -1,0 +1,38 @@
+//! Tables and seeded property tests of the decisions.
+
+mod allocation;
+mod lifecycle;
+mod pod;
+mod ports;
+mod rollout;
+mod sdk;
+mod set;
+
+use jiff::Timestamp;
+use proptest::test_runner::{Config, RngSeed};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use stadion_api::game_server::{GameServer, State};
+
+/// The same cases on every run. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` choose others.
+fn seeded() -> Config {
+    let config = Config { failure_persistence: None, ..Config::default() };
+    let rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(7) } else { config.rng_seed };
+    Config { rng_seed, ..config }
+}
+
+fn decode<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000 + second).unwrap()
+}
+
+fn server(name: &str, state: State, node: &str) -> GameServer {
+    decode(json!({
+        "metadata": {"namespace": "games", "name": name, "uid": format!("uid-{name}"), "resourceVersion": "1"},
+        "spec": {"container": "game"},
+        "status": {"state": state, "nodeName": node},
+    }))
+}

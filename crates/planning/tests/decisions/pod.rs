@@ -1,0 +1,71 @@
+use serde_json::{Value, json};
+use stadion_api::{game_server::GameServer, gates::Gates, json::items};
+use stadion_planning::pod::{self, PodSettings};
+
+use crate::decode;
+
+fn pod_with(gates: &str, pod_spec: Value) -> Value {
+    let ports = json!([
+        {"name": "main-tcp", "container": "game", "containerPort": 7654, "hostPort": 7001, "protocol": "TCP"},
+        {"name": "Voice.1", "container": "relay", "containerPort": 7002, "hostPort": 7002, "portPolicy": "Passthrough"},
+        {"name": "web", "container": "game", "containerPort": 80, "portPolicy": "None"},
+        {"name": "main-udp", "container": "game", "containerPort": 7654, "hostPort": 7001},
+    ]);
+    let health = json!({"periodSeconds": 5, "failureThreshold": 3, "initialDelaySeconds": 9});
+    let server: GameServer = decode(json!({
+        "metadata": {"name": "eu.a", "namespace": "games", "labels": {"only": "on-the-server"}},
+        "spec": {"container": "game", "ports": ports, "health": health, "template": {"spec": pod_spec}},
+    }));
+    pod::for_server(&server, &PodSettings::new(gates.parse::<Gates>().unwrap()))
+}
+
+fn two_containers() -> Value {
+    let env = json!([{"name": "OWN", "value": "1"}, {"name": "AGONES_SDK_GRPC_PORT", "value": "1"}]);
+    json!({"newerField": true, "containers": [{"name": "relay", "ports": [{"containerPort": 9}]}, {"name": "game", "env": env}]})
+}
+
+fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a Value> {
+    items(list).iter().map(|item| &item[field]).collect()
+}
+
+#[test]
+fn the_template_is_kept_and_completed() {
+    let pod = pod_with("", two_containers());
+    let (spec, game) = (&pod["spec"], &pod["spec"]["containers"][1]);
+    assert_eq!(
+        pod["metadata"]["labels"],
+        json!({"agones.dev/role": "gameserver", "agones.dev/gameserver": "eu.a", "agones.dev/safe-to-evict": "false"})
+    );
+    assert_eq!(
+        [&spec["newerField"], &spec["hostname"], &spec["restartPolicy"]],
+        [&json!(true), &json!("eu-a"), &json!("Never")]
+    );
+    assert_eq!(column(&spec["initContainers"], "name"), ["agones-gameserver-sidecar"]);
+    assert_eq!(game["livenessProbe"]["initialDelaySeconds"], 9);
+    assert_eq!(column(&game["volumeMounts"], "mountPath"), ["/var/run/secrets/kubernetes.io/serviceaccount"]);
+    assert!(spec["containers"][0]["volumeMounts"].is_null());
+}
+
+#[test]
+fn ports_reach_their_containers_and_the_environment() {
+    let pod = pod_with("", two_containers());
+    let game = &pod["spec"]["containers"][1];
+    assert_eq!(column(&game["ports"], "hostPort"), [&json!(7001), &Value::Null, &json!(7001)]);
+    let env: Vec<_> =
+        items(&game["env"]).iter().map(|var| format!("{}={}", var["name"], var["value"]).replace('"', "")).collect();
+    assert_eq!(
+        env.join(" "),
+        "AGONES_SDK_GRPC_PORT=9357 AGONES_SDK_HTTP_PORT=9358 STADION_PORT_MAIN=7654 STADION_PORT_MAIN_TCP=7654 \
+         STADION_PORT_MAIN_UDP=7654 STADION_PORT_VOICE_1=7002 STADION_PORT_WEB=80 OWN=1"
+    );
+    assert_eq!(pod["metadata"]["annotations"]["agones.dev/container-passthrough-port-assignment"], r#"{"relay":[1]}"#);
+}
+
+#[test]
+fn legacy_mode_puts_the_sidecar_first_and_a_named_account_keeps_its_token() {
+    let pod =
+        pod_with("SidecarContainers=false", json!({"serviceAccountName": "mine", "containers": [{"name": "game"}]}));
+    let spec = &pod["spec"];
+    assert_eq!(column(&spec["containers"], "name"), ["agones-gameserver-sidecar", "game"]);
+    assert!(spec["restartPolicy"].is_null() && spec["volumes"].is_null());
+}

@@ -1,0 +1,177 @@
+use proptest::prelude::*;
+use serde_json::json;
+use stadion_api::{
+    game_server::{GameServer, State},
+    meta::Object,
+};
+use stadion_planning::{
+    allocation,
+    sdk::{CounterUpdate, Outbox, Watchdog, Wish},
+};
+
+use crate::{at, decode, seeded, server};
+
+fn outbox(state: State) -> Outbox {
+    let mut server = server("a", state, "node");
+    server.status.counters = decode(json!({"seats": {"count": 0, "capacity": 5}}));
+    server.status.lists = decode(json!({"ids": {"capacity": 3, "values": ["a"]}}));
+    Outbox::new(server)
+}
+
+/// The store takes this version, and the watch reports it.
+fn store(outbox: &mut Outbox, mut server: GameServer) {
+    server.metadata.resource_version = Some((outbox.stored().revision() + 1).to_string());
+    assert!(outbox.observe(server));
+}
+
+fn flush(outbox: &mut Outbox, second: i64) -> State {
+    let next = outbox.next_write(at(second));
+    outbox.landed();
+    store(outbox, next);
+    outbox.stored().status.state
+}
+
+fn allocate_at(outbox: &mut Outbox, second: i64) {
+    let mut server = outbox.stored().clone();
+    allocation::allocate(
+        &mut server,
+        &decode(json!({"counters": {"seats": {"action": "Increment", "amount": 1}}})),
+        at(second),
+    );
+    store(outbox, server);
+}
+
+#[test]
+fn a_queued_ready_does_not_undo_a_newer_allocation() {
+    let mut outbox = outbox(State::Ready);
+    outbox.request(Wish::Ready, at(10));
+    allocate_at(&mut outbox, 10);
+    assert_eq!(flush(&mut outbox, 11), State::Allocated);
+    outbox.request(Wish::Ready, at(12));
+    assert_eq!(flush(&mut outbox, 12), State::RequestReady);
+}
+
+#[test]
+fn ready_ends_a_match_that_began_while_the_watch_was_down() {
+    let mut outbox = outbox(State::Ready);
+    outbox.request(Wish::Ready, at(600));
+    allocate_at(&mut outbox, 0);
+    assert_eq!(flush(&mut outbox, 601), State::RequestReady);
+}
+
+#[test]
+fn a_game_may_follow_its_own_allocate_with_ready() {
+    let mut outbox = outbox(State::Ready);
+    outbox.request(Wish::Allocate, at(0));
+    let allocated = outbox.next_write(at(0));
+    outbox.request(Wish::Ready, at(0));
+    outbox.landed();
+    store(&mut outbox, allocated);
+    assert_eq!(flush(&mut outbox, 0), State::RequestReady);
+}
+
+#[test]
+fn a_reservation_ends_by_itself_even_after_a_restart() {
+    let mut outbox = outbox(State::Ready);
+    outbox.request(Wish::Reserve { seconds: 10 }, at(0));
+    assert_eq!(flush(&mut outbox, 0), State::Reserved);
+    let mut restarted = Outbox::new(outbox.stored().clone());
+    assert_eq!(restarted.state_due_at(), Some(at(11)));
+    assert_eq!([flush(&mut restarted, 9), flush(&mut restarted, 11)], [State::Reserved, State::RequestReady]);
+
+    outbox.request(Wish::Reserve { seconds: 0 }, at(1));
+    assert_eq!((flush(&mut outbox, 1), outbox.state_due_at()), (State::Reserved, None));
+}
+
+#[test]
+fn nothing_revives_a_server_that_is_ending() {
+    let mut ending = outbox(State::Ready);
+    ending.request(Wish::Shutdown, at(0));
+    ending.request(Wish::Ready, at(0));
+    assert_eq!(flush(&mut ending, 0), State::Shutdown);
+    let mut unhealthy = outbox(State::Unhealthy);
+    unhealthy.request(Wish::Allocate, at(0));
+    assert_eq!(flush(&mut unhealthy, 0), State::Unhealthy);
+}
+
+#[test]
+fn a_difference_applies_once_and_on_top_of_other_writers() {
+    let mut outbox = outbox(State::Ready);
+    outbox.update_counter("seats", CounterUpdate { difference: 2, ..CounterUpdate::default() }).unwrap();
+    allocate_at(&mut outbox, 0);
+    // The write lands, but only the watch says so.
+    let written = outbox.next_write(at(1));
+    store(&mut outbox, written);
+    assert_eq!(outbox.counter("seats").unwrap().count, 3);
+    assert_eq!(outbox.next_write(at(2)).status.counters["seats"].count, 3);
+}
+
+#[test]
+fn health_fails_for_good_after_enough_silent_periods_in_a_row() {
+    let mut watchdog = Watchdog::default();
+    let verdicts = [false, true, false, false, true].map(|pings| {
+        if pings {
+            watchdog.ping();
+        }
+        watchdog.end_period(2);
+        watchdog.has_failed()
+    });
+    assert_eq!(verdicts, [false, false, false, true, true]);
+}
+
+#[derive(Clone, Debug)]
+enum Call {
+    Counter(CounterUpdate),
+    Add(String),
+    Remove(String),
+    Replace(Option<i64>, Option<Vec<String>>),
+    StartWrite,
+    FinishWrite,
+}
+
+fn call() -> impl Strategy<Value = Call> {
+    let number = || prop::option::weighted(0.3, -1..7i64);
+    let counter = (number(), number(), -3..4i64).prop_map(|(capacity, count, difference)| CounterUpdate {
+        capacity,
+        count,
+        difference,
+    });
+    let values = prop::option::of(prop::collection::vec("[a-e]", 0..5));
+    prop_oneof![
+        counter.prop_map(Call::Counter),
+        "[a-e]".prop_map(Call::Add),
+        "[a-e]".prop_map(Call::Remove),
+        (number(), values).prop_map(|(capacity, values)| Call::Replace(capacity, values)),
+        Just(Call::StartWrite),
+        Just(Call::FinishWrite),
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn merging_calls_into_fewer_writes_changes_no_answer(calls in prop::collection::vec(call(), 0..40)) {
+        let (mut eager, mut lazy, mut in_flight) = (outbox(State::Ready), outbox(State::Ready), None);
+        for (second, call) in (0..).zip(calls.into_iter().chain([Call::FinishWrite, Call::StartWrite, Call::FinishWrite])) {
+            match call {
+                Call::Counter(update) => prop_assert_eq!(lazy.update_counter("seats", update), eager.update_counter("seats", update)),
+                Call::Add(value) => prop_assert_eq!(lazy.add_value("ids", value.clone()), eager.add_value("ids", value)),
+                Call::Remove(value) => prop_assert_eq!(lazy.remove_value("ids", value.clone()), eager.remove_value("ids", value)),
+                Call::Replace(capacity, values) => {
+                    let values = values.as_deref();
+                    prop_assert_eq!(lazy.update_list("ids", capacity, values), eager.update_list("ids", capacity, values));
+                }
+                Call::StartWrite => in_flight = Some(lazy.next_write(at(second))),
+                Call::FinishWrite => {
+                    if let Some(written) = in_flight.take() {
+                        lazy.landed();
+                        store(&mut lazy, written);
+                    }
+                }
+            }
+            flush(&mut eager, second);
+        }
+        prop_assert_eq!(&lazy.stored().status, &eager.stored().status);
+    }
+}

@@ -1,0 +1,137 @@
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use stadion_api::{
+    fleet::GameServerSet,
+    game_server::{Counter, GameServer, State},
+    gates::Gates,
+    meta::Object,
+    names,
+};
+use stadion_planning::{
+    brake::Brake,
+    order::NodeLoads,
+    set::{self, Limits, Members, Plan},
+    tally::Tally,
+};
+
+use crate::{at, decode, seeded, server};
+
+fn plan_with(spec: Value, servers: &[GameServer], brake: Brake) -> Plan {
+    let set: GameServerSet = decode(json!({"spec": spec}));
+    let (mut members, mut nodes) = (Members::default(), NodeLoads::default());
+    for server in servers {
+        members.insert(Arc::new(server.clone()));
+        nodes.replace(None, Some(server));
+    }
+    set::plan(&set, &members, &nodes, brake, Limits::default(), at(100))
+}
+
+fn plan(spec: Value, servers: &[GameServer]) -> Plan {
+    plan_with(spec, servers, Brake::default())
+}
+
+fn names(servers: &[Arc<GameServer>]) -> Vec<&str> {
+    servers.iter().map(|server| server.name()).collect()
+}
+
+fn with_seats(mut server: GameServer, count: i64, capacity: i64) -> GameServer {
+    server.status.counters.insert("seats".into(), Counter { count, capacity });
+    server
+}
+
+#[test]
+fn packed_scale_down_empties_the_quietest_node_first() {
+    let servers = [
+        server("busy-ready", State::Ready, "a"),
+        server("busy-match", State::Allocated, "a"),
+        server("busy-match-2", State::Allocated, "a"),
+        server("busy-reserved", State::Reserved, "a"),
+        server("z-busy-starting", State::Scheduled, "a"),
+        server("quiet-no-seats", State::Ready, "b"),
+        with_seats(server("quiet-with-seats", State::Ready, "b"), 0, 5),
+        server("unplaced", State::Starting, ""),
+    ];
+    let plan = plan(json!({"replicas": 0, "priorities": [{"type": "Counter", "key": "seats"}]}), &servers);
+    assert_eq!(
+        names(&plan.remove),
+        ["unplaced", "quiet-with-seats", "quiet-no-seats", "z-busy-starting", "busy-ready"]
+    );
+}
+
+#[test]
+fn distributed_scale_down_follows_priorities_and_then_age() {
+    let made_at = |second, mut server: GameServer| {
+        server.metadata.creation_timestamp = Some(at(second).into());
+        server
+    };
+    let servers = [
+        made_at(2, with_seats(server("a-young", State::Starting, "a"), 4, 5)),
+        made_at(1, with_seats(server("b-old", State::Ready, "b"), 4, 5)),
+        made_at(3, with_seats(server("c-roomy", State::Ready, "a"), 0, 5)),
+    ];
+    let priorities = json!([{"type": "Counter", "key": "seats", "order": "Descending"}]);
+    let plan = plan(json!({"replicas": 1, "scheduling": "Distributed", "priorities": priorities}), &servers);
+    assert_eq!(names(&plan.remove), ["c-roomy", "b-old"]);
+}
+
+#[test]
+fn unhealthy_servers_are_replaced_at_once_and_errors_after_a_pause() {
+    let errored = |name, second| {
+        let mut server = server(name, State::Error, "");
+        server.annotate(names::ERRORED_AT_ANNOTATION, at(second).to_string());
+        server
+    };
+    let plan =
+        plan(json!({"replicas": 3}), &[server("sick", State::Unhealthy, "a"), errored("new", 90), errored("old", 60)]);
+    let mut removed = names(&plan.remove);
+    removed.sort();
+    assert_eq!((removed, plan.create, plan.look_again_at), (vec!["old", "sick"], 2, Some(at(120))));
+}
+
+#[test]
+fn servers_that_die_while_starting_are_replaced_ever_more_slowly() {
+    let (mut brake, mut now, mut rounds) = (Brake::default(), at(0), 0);
+    while now < at(100) {
+        brake.start_failed(now);
+        (now, rounds) = (brake.holds_until(now).unwrap(), rounds + 1);
+    }
+    assert_eq!(rounds, 10);
+    let held = plan_with(json!({"replicas": 3}), &[], brake);
+    assert_eq!((held.create, held.look_again_at), (0, Some(now)));
+    brake.start_succeeded();
+    assert_eq!(plan_with(json!({"replicas": 3}), &[], brake).create, 3);
+}
+
+#[test]
+fn overflow_marks_only_as_many_matches_as_exceed_the_size() {
+    let mut servers = ["a", "b", "c", "d"].map(|name| server(name, State::Allocated, "node"));
+    servers[3].metadata.labels = Some([("draining".into(), "yes".into())].into());
+    let plan = plan(json!({"replicas": 2, "allocationOverflow": {"labels": {"draining": "yes"}}}), &servers);
+    assert_eq!((names(&plan.mark), plan.remove.len()), (vec!["a"], 0));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn running_totals_are_exact_and_never_wrap(
+        servers in prop::collection::vec((any::<bool>(), any::<bool>(), prop_oneof![0..100i64, Just(i64::MAX)]), 0..12),
+    ) {
+        let mut tally = Tally::default();
+        let mut expected = [0i128; 2];
+        for (is_allocated, stays, capacity) in servers {
+            let server = with_seats(server("s", if is_allocated { State::Allocated } else { State::Ready }, "a"), 0, capacity);
+            tally.add(&server);
+            if stays {
+                expected[0] += i128::from(capacity);
+                expected[1] += i128::from(capacity) * i128::from(is_allocated);
+            } else {
+                tally.remove(&server);
+            }
+        }
+        let seats = tally.totals(&json!({"spec": {"counters": {"seats": {}}}}), Gates::default()).counters["seats"];
+        prop_assert_eq!([seats.capacity, seats.allocated_capacity], expected.map(|sum| sum.min(i64::MAX.into()) as i64));
+    }
+}

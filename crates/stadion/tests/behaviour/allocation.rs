@@ -1,0 +1,134 @@
+use std::collections::HashSet;
+
+use futures::{StreamExt, future::join_all, stream};
+use http::Method;
+use kube::runtime::watcher;
+use serde_json::{Value, json};
+use stadion_api::{
+    allocation::{AllocationState, AllocationStatus},
+    game_server::{GameServer, State},
+    kinds::Kind,
+    meta::Object,
+    remote::{Remote, Seen},
+};
+
+use crate::support::{Space, development_server};
+
+/// Ready servers `server-0` and on, which the allocator is known to have seen.
+async fn pool(size: usize, spec: Value) -> Space {
+    let space = Space::new().await;
+    let names: Vec<_> = (0..size).map(|number| format!("server-{number}")).collect();
+    join_all(names.iter().map(|name| space.create(development_server(name, spec.clone())))).await;
+    for name in &names {
+        space.server_in(name, State::Ready).await;
+    }
+    catch_up(&space).await;
+    space
+}
+
+/// The allocator sees changes in order, so once it has seen this server it has seen all before.
+async fn catch_up(space: &Space) {
+    let mut marker = development_server(&stadion_api::names::generate("z-marker-"), json!({}));
+    marker["metadata"]["labels"] = json!({"marker": "true"});
+    space.create(marker).await;
+    space.allocate(json!({"selectors": [{"matchLabels": {"marker": "true"}}]})).await;
+}
+
+fn take_a_seat() -> Value {
+    let with_room = |state| json!({"gameServerState": state, "counters": {"seats": {"minAvailable": 1}}});
+    json!({"selectors": [with_room("Allocated"), with_room("Ready")], "counters": {"seats": {"action": "Increment", "amount": 1}}})
+}
+
+async fn many(space: &Space, count: usize, at_once: usize, spec: Value) -> Vec<AllocationStatus> {
+    stream::repeat(spec).take(count).map(|spec| space.request(spec)).buffer_unordered(at_once).collect().await
+}
+
+fn count(answers: &[AllocationStatus], state: AllocationState) -> usize {
+    answers.iter().filter(|answer| answer.state == state).count()
+}
+
+#[tokio::test]
+async fn many_callers_drain_a_pool_and_no_server_comes_twice() {
+    let space = pool(200, json!({})).await;
+    let answers = many(&space, 220, 64, json!({})).await;
+    assert_eq!((count(&answers, AllocationState::Allocated), count(&answers, AllocationState::UnAllocated)), (200, 20));
+    let names: HashSet<_> =
+        answers.iter().map(|answer| &answer.game_server_name).filter(|name| !name.is_empty()).collect();
+    assert_eq!(names.len(), 200);
+}
+
+#[tokio::test]
+async fn a_burst_gets_exactly_the_free_seats() {
+    let space = pool(1, json!({"counters": {"seats": {"capacity": 50}}})).await;
+    let answers = many(&space, 60, 60, take_a_seat()).await;
+    assert_eq!((count(&answers, AllocationState::Allocated), count(&answers, AllocationState::UnAllocated)), (50, 10));
+    assert_eq!(space.get::<GameServer>("server-0").await.unwrap().status.counters["seats"].count, 50);
+}
+
+#[tokio::test]
+async fn seats_fill_one_server_before_the_next() {
+    let space = pool(3, json!({"counters": {"seats": {"capacity": 40}}})).await;
+    many(&space, 31, 10, take_a_seat()).await;
+    let seats = |server: &GameServer| Some((server.status.state, server.status.counters.get("seats")?.count));
+    let seats: Vec<_> = space.list().await.iter().filter_map(seats).collect();
+    assert_eq!(seats, [(State::Allocated, 31), (State::Ready, 0), (State::Ready, 0)]);
+}
+
+#[tokio::test]
+async fn a_shared_server_sees_the_annotation_of_every_request() {
+    let space = pool(1, json!({"counters": {"seats": {"capacity": 10}}})).await;
+    let only = watcher::Config::default().fields("metadata.name=server-0");
+    let mut versions = Remote::<GameServer>::new(&space.client).watch(&space.name, only).boxed();
+    while !matches!(versions.next().await, Some(Seen::ListEnded)) {}
+    let with_ticket = |ticket: usize| {
+        let mut spec = take_a_seat();
+        spec["metadata"] = json!({"annotations": {"ticket": ticket.to_string()}});
+        space.request(spec)
+    };
+    join_all((0..10).map(with_ticket)).await;
+
+    let mut tickets = HashSet::new();
+    while let Some(Seen::Changed(server)) = versions.next().await {
+        tickets.extend(server.annotation("ticket").map(String::from));
+        if server.status.counters["seats"].count == 10 {
+            break;
+        }
+    }
+    assert_eq!(tickets.len(), 10);
+}
+
+#[tokio::test]
+async fn selectors_are_tried_in_order_and_priorities_choose_within_one() {
+    let space = pool(3, json!({"counters": {"seats": {"capacity": 9}}})).await;
+    space.patch(Kind::GameServer, "server-1", json!({"status": {"counters": {"seats": {"count": 5}}}})).await;
+    space.patch(Kind::GameServer, "server-2", json!({"metadata": {"labels": {"build": "canary"}}})).await;
+    catch_up(&space).await;
+
+    let preferring = json!({"preferred": [{"matchLabels": {"build": "absent"}}, {"matchLabels": {"build": "canary"}}]});
+    assert_eq!(space.request(preferring).await.game_server_name, "server-2");
+    let fullest = json!({"priorities": [{"type": "Counter", "key": "seats"}], "metadata": {"labels": {"map": "pier"}}});
+    let answer = space.request(fullest).await;
+    assert_eq!(
+        (answer.game_server_name.as_str(), answer.source.as_str(), answer.ports[0].port),
+        ("server-1", "local", 7777)
+    );
+    assert_eq!(answer.metadata.unwrap().labels["map"], "pier");
+    assert_eq!(
+        space.request(json!({"required": {"matchLabels": {"build": "canary"}}})).await.state,
+        AllocationState::UnAllocated
+    );
+}
+
+#[tokio::test]
+async fn a_failed_action_is_a_warning_and_a_bad_label_is_a_refusal() {
+    let space = pool(1, json!({})).await;
+    let bad = json!({"spec": {"metadata": {"labels": {"two words": "x"}}}});
+    let (code, status) = space.http(Method::POST, Kind::GameServerAllocation, "", "application/json", bad).await;
+    assert_eq!((code.as_u16(), &status["details"]["causes"][0]["field"]), (422, &json!("spec.metadata.labels")));
+    assert_eq!(space.http(Method::GET, Kind::GameServerAllocation, "", "application/json", Value::Null).await.0, 405);
+    space.server_in("server-0", State::Ready).await;
+
+    let answer = space.request(json!({"counters": {"absent": {"action": "Increment", "amount": 1}}})).await;
+    assert_eq!(answer.state, AllocationState::Allocated);
+    assert_eq!(space.event("server-0", "CounterActionError").await, r#"Counter "absent" does not exist"#);
+}

@@ -1,0 +1,128 @@
+use kube::api::DeleteParams;
+use serde_json::json;
+use stadion_api::{
+    game_server::{GameServer, State},
+    kinds::Kind,
+    meta::Object,
+    pod::Pod,
+};
+
+use crate::support::{Space, demo_game, development_server, game_server, talk};
+
+#[tokio::test]
+async fn a_server_plays_a_match_and_leaves_nothing_behind() {
+    let space = Space::new().await;
+    space.create(game_server("duel", demo_game(&["--hold"]))).await;
+    let scheduled = space.server_in("duel", State::Scheduled).await;
+    assert_eq!(scheduled.status.ports[0].port, i32::from(scheduled.spec.ports[0].host_port));
+    assert_eq!(talk(&scheduled, "READY").await, "duel: READY");
+    space.server_in("duel", State::Ready).await;
+
+    let allocated = space.allocate(json!({})).await;
+    assert!(allocated.last_allocated().is_some());
+    for reason in ["PortAllocation", "Creating", "Scheduled", "RequestReady", "Ready", "Allocated"] {
+        space.event("duel", reason).await;
+    }
+    talk(&allocated, "EXIT").await;
+    space.wait_gone(Kind::GameServer, "duel").await;
+    assert!(space.get::<Pod>("duel").await.is_none());
+}
+
+#[tokio::test]
+async fn a_crash_makes_a_server_unhealthy_and_it_stays_to_be_seen() {
+    let space = Space::new().await;
+    space.create(game_server("fragile", demo_game(&[]))).await;
+    talk(&space.server_in("fragile", State::Ready).await, "CRASH").await;
+    space.server_in("fragile", State::Unhealthy).await;
+    assert_eq!(space.event("fragile", "Unhealthy").await, "The game exited with code 1");
+    assert!(space.log("fragile", "game").await.contains("a player asked for a crash"));
+}
+
+#[tokio::test]
+async fn missed_health_pings_make_a_server_unhealthy() {
+    let space = Space::new().await;
+    let mut spec = demo_game(&["--silent"]);
+    spec["health"] = json!({"initialDelaySeconds": 1, "periodSeconds": 1, "failureThreshold": 2});
+    space.create(game_server("mute", spec)).await;
+    space.server_in("mute", State::Unhealthy).await;
+    assert_eq!(space.event("mute", "Unhealthy").await, "The game stopped sending health pings");
+}
+
+#[tokio::test]
+async fn a_game_that_exits_beside_a_living_container_is_noticed() {
+    let space = Space::new().await;
+    let mut spec = demo_game(&[]);
+    let mut neighbour = demo_game(&["--hold", "--silent"])["template"]["spec"]["containers"][0].clone();
+    neighbour["name"] = "neighbour".into();
+    neighbour["args"].as_array_mut().unwrap().push("--port=$(STADION_PORT_OTHER)".into());
+    spec["template"]["spec"]["containers"].as_array_mut().unwrap().push(neighbour);
+    spec["ports"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "other", "container": "neighbour", "containerPort": 7655}));
+    (spec["container"], spec["health"]) = ("game".into(), json!({"disabled": true}));
+    space.create(game_server("pair", spec)).await;
+
+    talk(&space.server_in("pair", State::Ready).await, "CRASH").await;
+    let mut pair = space.server_in("pair", State::Unhealthy).await;
+    pair.status.ports.remove(0);
+    assert_eq!(talk(&pair, "still here?").await, "pair: still here?");
+}
+
+#[tokio::test]
+async fn losing_its_pod_makes_a_server_unhealthy() {
+    let space = Space::new().await;
+    space.create(game_server("victim", demo_game(&[]))).await;
+    space.server_in("victim", State::Ready).await;
+    space.delete(Kind::Pod, "victim", DeleteParams::default()).await;
+    space.server_in("victim", State::Unhealthy).await;
+    space.wait_gone(Kind::Pod, "victim").await;
+}
+
+#[tokio::test]
+async fn a_refused_pod_is_an_error_that_says_why() {
+    let space = Space::new().await;
+    let mut spec = demo_game(&[]);
+    spec["template"]["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "absent", "mountPath": "/saves"}]);
+    space.create(game_server("broken", spec)).await;
+    assert!(space.server_in("broken", State::Error).await.annotation("agones.dev/errored-at").is_some());
+    assert!(space.event("broken", "Error").await.contains("volumeMounts[0].name"));
+}
+
+#[tokio::test]
+async fn each_port_policy_publishes_its_number() {
+    let space = Space::new().await;
+    let mut spec = demo_game(&[]);
+    spec["ports"] = json!([
+        {"name": "game", "protocol": "TCPUDP", "containerPort": 7654},
+        {"name": "through", "portPolicy": "Passthrough"},
+        {"name": "fixed", "portPolicy": "Static", "hostPort": 28_500, "containerPort": 7655},
+        {"name": "direct", "portPolicy": "None", "containerPort": 28_501},
+    ]);
+    space.create(game_server("ports", spec)).await;
+    let server = space.server_in("ports", State::Ready).await;
+    let (game, through) = (i32::from(server.spec.ports[0].host_port), i32::from(server.spec.ports[1].container_port));
+    let published: Vec<_> = server.status.ports.iter().map(|port| (port.name.as_str(), port.port)).collect();
+    assert_eq!(
+        published,
+        [("game-tcp", game), ("through", through), ("fixed", 28_500), ("direct", 28_501), ("game-udp", game)]
+    );
+    assert_ne!(game, through);
+    assert_eq!(talk(&server, "hello").await, "ports: hello");
+}
+
+#[tokio::test]
+async fn a_development_server_is_ready_without_a_pod() {
+    let space = Space::new().await;
+    space.create(development_server("laptop", json!({}))).await;
+    let GameServer { status, .. } = space.server_in("laptop", State::Ready).await;
+    assert_eq!(
+        (status.address.as_str(), status.node_name.as_str(), status.ports[0].port),
+        ("127.0.0.1", "127.0.0.1", 7777)
+    );
+    assert!(space.get::<Pod>("laptop").await.is_none());
+
+    let mut dynamic = game_server("wrong", demo_game(&[]));
+    dynamic["metadata"]["annotations"] = json!({"agones.dev/dev-address": "127.0.0.1"});
+    assert!(space.try_create(dynamic).await.unwrap_err().to_string().contains("PortPolicy must be Static"));
+}

@@ -1,0 +1,8 @@
+//! What users see of the control plane. Nothing here depends on the engine.
+
+mod allocation;
+mod autoscaler;
+mod fleets;
+mod lifecycle;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,69 @@
+use futures::{AsyncBufReadExt, StreamExt, stream::BoxStream};
+use http::{Method, Request};
+use kube::api::DeleteParams;
+use serde_json::{Value, json};
+use stadion_api::{
+    json::{items, text},
+    kinds::Kind,
+};
+
+use crate::{config_map, send, support::Space};
+
+async fn watch(space: &Space, query: &str) -> BoxStream<'static, Value> {
+    let url = format!("{}?watch=true&timeoutSeconds=60&{query}", Kind::ConfigMap.path(&space.name));
+    let lines = space.client.request_stream(Request::get(url).body(Vec::new()).unwrap()).await.unwrap().lines();
+    lines.map(|line| serde_json::from_str(&line.unwrap()).unwrap()).boxed()
+}
+
+async fn next(events: &mut BoxStream<'static, Value>, count: usize) -> Vec<String> {
+    let brief = |event: Value| format!("{} {}", text(&event["type"]), text(&event["object"]["metadata"]["name"]));
+    events.take(count).map(brief).collect().await
+}
+
+fn labelled(name: &str) -> Value {
+    config_map(name, json!({"labels": {"team": "red"}}))
+}
+
+#[tokio::test]
+async fn a_watch_resumes_from_a_list_and_leaving_the_selector_is_a_deletion() {
+    let space = Space::new().await;
+    space.create(labelled("before")).await;
+    let (_, list) = send(&space, Method::GET, Kind::ConfigMap, "?labelSelector=team", Value::Null).await;
+    assert_eq!(items(&list["items"]).len(), 1);
+
+    space.create(labelled("a")).await;
+    space.create(config_map("outsider", json!({}))).await;
+    let mut events = watch(
+        &space,
+        &format!("labelSelector=team%3Dred&resourceVersion={}", text(&list["metadata"]["resourceVersion"])),
+    )
+    .await;
+    space.patch(Kind::ConfigMap, "a", json!({"data": {"key": "2"}})).await;
+    space.patch(Kind::ConfigMap, "a", json!({"metadata": {"labels": {"team": "blue"}}})).await;
+    space.patch(Kind::ConfigMap, "outsider", json!({"metadata": {"labels": {"team": "red"}}})).await;
+    space.delete(Kind::ConfigMap, "before", DeleteParams::default()).await;
+    assert_eq!(next(&mut events, 5).await, ["ADDED a", "MODIFIED a", "DELETED a", "ADDED outsider", "DELETED before"]);
+}
+
+#[tokio::test]
+async fn initial_events_end_with_a_bookmark() {
+    let space = Space::new().await;
+    space.create(labelled("a")).await;
+    space.create(labelled("b")).await;
+    let query = "fieldSelector=metadata.name%3Da&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";
+    let mut events = watch(&space, query).await;
+    assert_eq!(next(&mut events, 1).await, ["ADDED a"]);
+    let bookmark = events.next().await.unwrap();
+    assert_eq!(
+        [&bookmark["type"], &bookmark["object"]["metadata"]["annotations"]["k8s.io/initial-events-end"]],
+        ["BOOKMARK", "true"]
+    );
+}
+
+#[tokio::test]
+async fn a_selector_that_cannot_work_is_refused() {
+    let space = Space::new().await;
+    for query in ["?fieldSelector=data.key%3D1", "?labelSelector=a%20in%20(b"] {
+        assert_eq!(send(&space, Method::GET, Kind::ConfigMap, query, Value::Null).await.0, 400, "{query}");
+    }
+}

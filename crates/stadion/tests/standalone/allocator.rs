@@ -1,0 +1,156 @@
+use http::Method;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::Config;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use stadion_api::{
+    game_server::State,
+    kinds::Kind,
+    meta::Key,
+    proto::allocation::{AllocationRequest, GameServerSelector, allocation_service_client::AllocationServiceClient},
+    remote::Remote,
+};
+use stadion_control::tls::{Authority, Identity};
+use tonic::{
+    Code,
+    transport::{self, Certificate, ClientTlsConfig, Endpoint},
+};
+
+use crate::{
+    rest,
+    support::{Engine, Space, development_server, eventually, until},
+};
+
+const PATH: &str = "/gameserverallocation";
+
+/// What a matchmaker reads from the Secrets, as it would on Agones.
+struct Matchmaker {
+    identity: Identity,
+    ca: String,
+}
+
+impl Matchmaker {
+    async fn of(space: &Space) -> Self {
+        let read = async |namespace, name, key: &str| {
+            let secret = Remote::<Secret>::new(&space.client).get(&Key::new(namespace, name)).await.unwrap().unwrap();
+            String::from_utf8(secret.data.unwrap()[key].0.clone()).unwrap()
+        };
+        let certificate = read("default", "allocator-client.default", "tls.crt").await;
+        let identity = Identity { certificate, key: read("default", "allocator-client.default", "tls.key").await };
+        Self { identity, ca: read("agones-system", "allocator-tls-ca", "tls-ca.crt").await }
+    }
+
+    async fn config(&self, url: &str) -> Config {
+        let encoded = |pem: &str| ByteString(pem.into());
+        let user = json!({"client-certificate-data": encoded(&self.identity.certificate), "client-key-data": encoded(&self.identity.key)});
+        let kubeconfig = json!({
+            "current-context": "a",
+            "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+            "clusters": [{"name": "a", "cluster": {"server": url, "certificate-authority-data": encoded(&self.ca)}}],
+            "users": [{"name": "a", "user": user}],
+        });
+        let config =
+            Config::from_custom_kubeconfig(serde_json::from_value(kubeconfig).unwrap(), &Default::default()).await;
+        let mut config = config.unwrap();
+        (config.proxy_url, config.default_retry) = (None, false);
+        config
+    }
+}
+
+async fn start() -> (Engine, Space, Matchmaker) {
+    let engine = Engine::start(&["--runtime=simulated"]);
+    let space = Space::of(&engine).await;
+    space
+        .create(development_server(
+            "only",
+            json!({"counters": {"seats": {"capacity": i64::MAX}}, "lists": {"ids": {}}}),
+        ))
+        .await;
+    space.server_in("only", State::Ready).await;
+    let matchmaker = Matchmaker::of(&space).await;
+    (engine, space, matchmaker)
+}
+
+#[tokio::test]
+async fn grpc_allocates_and_then_runs_out() {
+    let (engine, _space, Matchmaker { identity, ca }) = start().await;
+    let identity = transport::Identity::from_pem(identity.certificate, identity.key);
+    let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca)).identity(identity);
+    let endpoint = Endpoint::try_from(engine.allocator_url().to_owned()).unwrap().tls_config(tls).unwrap();
+    let mut client = AllocationServiceClient::new(endpoint.connect().await.unwrap());
+
+    let request = AllocationRequest { namespace: "default".into(), ..Default::default() };
+    let reply = eventually("it allocates", async || client.allocate(request.clone()).await.ok()).await.into_inner();
+    assert_eq!(
+        (reply.game_server_name.as_str(), reply.address.as_str(), reply.ports[0].port),
+        ("only", "127.0.0.1", 7777)
+    );
+    assert_eq!(client.allocate(request.clone()).await.unwrap_err().code(), Code::ResourceExhausted);
+
+    let bad = GameServerSelector { match_labels: [("two words".into(), String::new())].into(), ..Default::default() };
+    let refusal = client.allocate(AllocationRequest { game_server_selectors: vec![bad], ..request }).await.unwrap_err();
+    assert!(refusal.code() == Code::InvalidArgument && refusal.message().contains("spec.selectors[0]"), "{refusal}");
+}
+
+#[tokio::test]
+async fn rest_speaks_the_same_json_as_agones() {
+    let (engine, _space, matchmaker) = start().await;
+    let config = matchmaker.config(engine.allocator_url()).await;
+    let post = async |body: Value| rest(&config, Method::POST, PATH, &body.to_string()).await.unwrap();
+    let request = json!({
+        "namespace": "default",
+        "gameServerSelectors": [{"gameServerState": "READY", "counters": {"seats": {"minAvailable": "2"}}}],
+        "scheduling": "Distributed",
+        "metaPatch": {"labels": {"map": "pier"}},
+        "counters": {"seats": {"action": "Increment", "amount": 2, "capacity": null}},
+        "lists": {"ids": {"addValues": ["a"]}},
+        "unknownField": true,
+    });
+    let reply =
+        eventually("it allocates", async || Some(post(request.clone()).await).filter(|(code, _)| *code == 200)).await.1;
+    assert_eq!(
+        [&reply["gameServerName"], &reply["source"], &reply["metadata"]["labels"]["map"]],
+        ["only", "local", "pier"]
+    );
+    assert_eq!(reply["counters"], json!({"seats": {"count": "2", "capacity": "9223372036854775807"}}));
+    assert_eq!(reply["lists"], json!({"ids": {"values": ["a"], "capacity": "1000"}}));
+
+    let exhausted = json!({"code": 8, "message": "there is no available GameServer to allocate", "details": []});
+    assert_eq!(post(request).await, (429, exhausted));
+    assert_eq!(post(json!({"scheduling": "Sideways"})).await.0, 400);
+}
+
+#[tokio::test]
+async fn each_port_opens_only_to_its_own_credential() {
+    let (engine, space, matchmaker) = start().await;
+    let (admin, matchmaker) = (engine.config().await, matchmaker.config(engine.allocator_url()).await);
+    for (door, other) in [(&admin, &matchmaker), (&matchmaker, &admin)] {
+        for auth_info in [Default::default(), other.auth_info.clone()] {
+            let mut config = door.clone();
+            config.auth_info = auth_info;
+            assert!(rest(&config, Method::POST, PATH, "{}").await.is_err());
+        }
+    }
+    space.server_in("only", State::Ready).await;
+}
+
+#[tokio::test]
+async fn a_self_signed_client_is_trusted_without_a_restart_and_certificates_outlast_one() {
+    let (mut engine, space, matchmaker) = start().await;
+    let own = Matchmaker { identity: Authority::new("studio").unwrap().identity().clone(), ca: matchmaker.ca.clone() };
+    let is_served = async |client: &Matchmaker, engine: &Engine| {
+        rest(&client.config(engine.allocator_url()).await, Method::POST, PATH, "{}").await.is_ok()
+    };
+    assert!(!is_served(&own, &engine).await);
+    let trust = json!({"stringData": {"studio.crt": own.identity.certificate}});
+    space.raw(Kind::Secret).patch(&Key::new("agones-system", "allocator-client-ca"), &trust).await.unwrap();
+    until("the new client is served", async || is_served(&own, &engine).await).await;
+
+    engine.signal(Signal::TERM);
+    engine.set_flags(&["--runtime=simulated", "--address=games.example.com"]);
+    engine.up();
+    assert!(is_served(&own, &engine).await);
+    let mut by_new_name = matchmaker.config(engine.allocator_url()).await;
+    by_new_name.tls_server_name = Some("games.example.com".into());
+    assert!(rest(&by_new_name, Method::POST, PATH, "{}").await.is_ok());
+}

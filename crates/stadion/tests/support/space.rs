@@ -1,0 +1,144 @@
+use http::{Method, Request, StatusCode};
+use kube::{
+    Client,
+    api::{DeleteParams, ListParams, LogParams},
+};
+use serde_json::{Value, json};
+use stadion_api::{
+    allocation::{AllocationState, AllocationStatus},
+    fleet::{Fleet, Totals},
+    game_server::{GameServer, State},
+    json::{decode, text},
+    kinds::Kind,
+    meta::{Key, Object},
+    remote::{Remote, RemoteError},
+};
+
+use super::{Engine, eventually};
+
+/// One namespace of a running installation.
+pub struct Space {
+    pub client: Client,
+    pub name: String,
+    _engine: Option<Engine>,
+}
+
+impl Space {
+    /// A new namespace, on an engine of its own.
+    pub async fn new() -> Self {
+        let engine = Engine::start(&[]);
+        let space =
+            Self { client: engine.client().await, name: stadion_api::names::generate("test-"), _engine: Some(engine) };
+        space.raw(Kind::Namespace).create("", json!({"metadata": {"name": space.name}})).await.unwrap();
+        space
+    }
+
+    /// The default namespace.
+    pub async fn of(engine: &Engine) -> Self {
+        Self { client: engine.client().await, name: "default".into(), _engine: None }
+    }
+
+    pub fn key(&self, name: &str) -> Key {
+        Key::new(&self.name, name)
+    }
+
+    pub fn raw(&self, kind: Kind) -> Remote<Value> {
+        Remote::of_kind(&self.client, kind)
+    }
+
+    /// `path` follows the kind's collection in this namespace.
+    pub async fn http(
+        &self,
+        method: Method,
+        kind: Kind,
+        path: &str,
+        content_type: &str,
+        body: Value,
+    ) -> (StatusCode, Value) {
+        let request =
+            Request::builder().method(method).uri(kind.path(&self.name) + path).header("content-type", content_type);
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let (head, body) = self.client.send(request.body(body.into()).unwrap()).await.unwrap().into_parts();
+        (head.status, serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default())
+    }
+
+    pub async fn try_create(&self, object: Value) -> Result<Value, RemoteError> {
+        self.raw(Kind::of(text(&object["apiVersion"]), text(&object["kind"])).unwrap()).create(&self.name, object).await
+    }
+
+    pub async fn create(&self, object: Value) -> Value {
+        self.try_create(object).await.unwrap()
+    }
+
+    pub async fn get<K: Object>(&self, name: &str) -> Option<K> {
+        Remote::new(&self.client).get(&self.key(name)).await.unwrap()
+    }
+
+    pub async fn list<K: Object>(&self) -> Vec<K> {
+        Remote::new(&self.client).list(&self.name, &ListParams::default()).await.unwrap()
+    }
+
+    pub async fn patch(&self, kind: Kind, name: &str, patch: Value) -> Value {
+        self.raw(kind).patch(&self.key(name), &patch).await.unwrap()
+    }
+
+    pub async fn delete(&self, kind: Kind, name: &str, params: DeleteParams) {
+        assert!(self.raw(kind).delete(&self.key(name), &params).await.unwrap(), "{kind} {name} does not exist");
+    }
+
+    pub async fn wait_for<K: Object>(&self, name: &str, what: &str, check: impl Fn(&K) -> bool) -> K {
+        eventually(&format!("{} {name} {what}", K::KIND), async || self.get(name).await.filter(&check)).await
+    }
+
+    pub async fn wait_gone(&self, kind: Kind, name: &str) {
+        super::until(&format!("{kind} {name} is gone"), async || {
+            self.raw(kind).get(&self.key(name)).await.unwrap().is_none()
+        })
+        .await;
+    }
+
+    pub async fn server_in(&self, name: &str, state: State) -> GameServer {
+        self.wait_for(name, &format!("is {state}"), |server: &GameServer| server.status.state == state).await
+    }
+
+    /// Waits until the fleet has just these servers, by its status and in fact.
+    pub async fn fleet_has(&self, name: &str, ready: i32, allocated: i32) -> Vec<GameServer> {
+        eventually(&format!("fleet {name} has {ready} Ready and {allocated} Allocated"), async || {
+            let Totals { replicas, ready_replicas, allocated_replicas, .. } =
+                self.get::<Fleet>(name).await?.status?.totals;
+            let mut servers = self.list::<GameServer>().await;
+            servers.retain(|server| server.label("agones.dev/fleet") == Some(name));
+            let count = |state| servers.iter().filter(|server| server.status.state == state).count() as i32;
+            let in_fact = (servers.len() as i32, count(State::Ready), count(State::Allocated));
+            let wanted = (ready + allocated, ready, allocated);
+            (in_fact == wanted && (replicas, ready_replicas, allocated_replicas) == wanted).then_some(servers)
+        })
+        .await
+    }
+
+    pub async fn request(&self, spec: Value) -> AllocationStatus {
+        decode(&self.raw(Kind::GameServerAllocation).create(&self.name, json!({"spec": spec})).await.unwrap()["status"])
+            .unwrap()
+    }
+
+    /// Asks until it gets one: the allocator may learn of a Ready server a moment after we do.
+    pub async fn allocate(&self, spec: Value) -> GameServer {
+        let allocated =
+            async || Some(self.request(spec.clone()).await).filter(|status| status.state == AllocationState::Allocated);
+        self.get(&eventually("a server is allocated", allocated).await.game_server_name).await.unwrap()
+    }
+
+    /// Waits for an Event about the object, and returns its message.
+    pub async fn event(&self, name: &str, reason: &str) -> String {
+        let about = ListParams::default().fields(&format!("involvedObject.name={name},reason={reason}"));
+        let found = async || self.raw(Kind::Event).list(&self.name, &about).await.unwrap().pop();
+        text(&eventually(&format!("{name} has a {reason} event"), found).await["message"]).into()
+    }
+
+    /// Empty if there is none yet.
+    pub async fn log(&self, pod: &str, container: &str) -> String {
+        let params = LogParams { container: Some(container.into()), ..LogParams::default() };
+        let request = kube::core::Request::new(Kind::Pod.path(&self.name)).logs(pod, &params).unwrap();
+        self.client.request_text(request).await.unwrap_or_default()
+    }
+}
