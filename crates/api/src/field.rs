@@ -30,7 +30,7 @@ impl Problems {
 
     pub fn wrong_type(&mut self, field: impl fmt::Display, found: &str, wanted: &str) {
         let detail = format!("{field} in body must be of type {wanted}: {found:?}");
-        self.push(field, "FieldValueTypeInvalid", &["Invalid value", &show(found), &detail]);
+        self.push(field, WRONG_TYPE, &["Invalid value", &show(found), &detail]);
     }
 
     pub fn required(&mut self, field: impl fmt::Display, detail: &str) {
@@ -66,6 +66,10 @@ impl Problems {
         }
     }
 
+    pub fn has_wrong_type(&self) -> bool {
+        self.0.iter().any(|problem| problem.reason == WRONG_TYPE)
+    }
+
     pub fn into_result(self) -> Result<(), Self> {
         if self.0.is_empty() { Ok(()) } else { Err(self) }
     }
@@ -85,6 +89,7 @@ impl Problems {
     }
 }
 
+const WRONG_TYPE: &str = "FieldValueTypeInvalid";
 pub const NOT_NEGATIVE: &str = "must be greater than or equal to 0";
 
 /// A value as it appears in a message: quoted, and cut short if it is huge.

@@ -9,6 +9,7 @@ pub enum Kind {
     Fleet,
     FleetAutoscaler,
     GameServerAllocation,
+    GameServerAllocationPolicy,
     Namespace,
     Node,
     Pod,
@@ -29,12 +30,13 @@ struct Names {
 pub type Column = (&'static str, &'static str, &'static str);
 
 impl Kind {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::GameServer,
         Self::GameServerSet,
         Self::Fleet,
         Self::FleetAutoscaler,
         Self::GameServerAllocation,
+        Self::GameServerAllocationPolicy,
         Self::Namespace,
         Self::Node,
         Self::Pod,
@@ -52,6 +54,9 @@ impl Kind {
             Self::FleetAutoscaler => ("autoscaling.agones.dev/v1", "FleetAutoscaler", "fleetautoscalers", &["fas"]),
             Self::GameServerAllocation => {
                 ("allocation.agones.dev/v1", "GameServerAllocation", "gameserverallocations", &["gsa"])
+            }
+            Self::GameServerAllocationPolicy => {
+                ("multicluster.agones.dev/v1", "GameServerAllocationPolicy", "gameserverallocationpolicies", &["gsap"])
             }
             Self::Namespace => ("v1", "Namespace", "namespaces", &["ns"]),
             Self::Node => ("v1", "Node", "nodes", &["no"]),

@@ -137,6 +137,7 @@ macro_rules! impl_object {
 pub(crate) use impl_object;
 
 impl_object!(k8s_openapi::api::core::v1::ConfigMap, ConfigMap);
+impl_object!(k8s_openapi::api::coordination::v1::Lease, Lease);
 impl_object!(k8s_openapi::api::core::v1::Secret, Secret);
 
 /// Metadata without `managedFields`, which nothing here reads and which often outweighs the rest.

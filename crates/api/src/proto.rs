@@ -17,6 +17,7 @@ macro_rules! generated {
 generated!(sdk, "agones.dev.sdk");
 generated!(sdk_beta, "agones.dev.sdk.beta");
 generated!(allocation, "allocation");
+generated!(processor, "stadion.processor");
 
 pub use pbjson_types::{FieldMask, Int64Value, StringValue};
 

@@ -192,3 +192,14 @@ fn gates_decide_whether_players_and_counters_are_accepted() {
         causes(admit_with("PlayerTracking=true&CountsAndLists=false".parse().unwrap(), Kind::GameServer, spec));
     assert_eq!(causes, ["spec.counters: Forbidden: Value cannot be set unless feature flag CountsAndLists is enabled"]);
 }
+
+#[test]
+fn a_list_in_place_of_a_map_is_refused_and_not_defaulted() {
+    for (kind, spec) in [
+        (Kind::Fleet, json!([])),
+        (Kind::Fleet, json!({"strategy": ["RollingUpdate"]})),
+        (Kind::FleetAutoscaler, json!({"sync": {"fixedInterval": []}})),
+    ] {
+        assert!(admit(kind, spec).unwrap_err().has_wrong_type());
+    }
+}

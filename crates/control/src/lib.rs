@@ -2,8 +2,12 @@
 
 pub mod allocator;
 mod cache;
+pub mod certificates;
 mod controllers;
+pub mod election;
+pub mod extensions;
 mod queue;
+pub mod selection;
 pub mod tls;
 
 use std::sync::Arc;
@@ -21,8 +25,9 @@ use stadion_api::{
 use stadion_planning::{pod::PodSettings, ports::PortBook, set::Limits};
 use tokio::task::JoinSet;
 
-use crate::{allocator::Allocator, cache::Cache};
+use crate::{allocator::Allocator, cache::Cache, selection::Selection};
 
+#[derive(Clone)]
 pub struct Settings {
     pub pods: PodSettings,
     pub ports: PortBook,
@@ -30,6 +35,7 @@ pub struct Settings {
     pub set_limits: Limits,
     /// How many writes each controller, and the allocator, may have under way.
     pub parallel_writes: usize,
+    pub controllers: Selection,
 }
 
 impl Settings {
@@ -40,6 +46,7 @@ impl Settings {
             host_ports: HostPorts::PerNode,
             set_limits: Limits::default(),
             parallel_writes: 64,
+            controllers: Selection::default(),
         }
     }
 }
@@ -64,8 +71,10 @@ struct Caches {
 
 /// Runs until it is dropped.
 pub struct ControlPlane {
-    allocator: Allocator,
-    _tasks: JoinSet<()>,
+    caches: Arc<Caches>,
+    events: Recorder,
+    settings: Settings,
+    tasks: JoinSet<()>,
 }
 
 impl ControlPlane {
@@ -92,15 +101,25 @@ impl ControlPlane {
         );
 
         let events = Recorder::start(client, "gameserver-controller");
-        controllers::game_server::start(&caches, &settings, &events, &mut tasks).first_pass().await;
-        controllers::set::start(&caches, &settings, &events, &mut tasks);
-        controllers::fleet::start(&caches, &settings, &events, &mut tasks);
-        controllers::autoscaler::start(&caches, &settings, &events, &mut tasks);
-        let allocator = Allocator::start(&caches.servers, &settings, &events, &mut tasks);
-        Self { allocator, _tasks: tasks }
+        let runs = |name| settings.controllers.has(name);
+        if runs("gameserver") {
+            controllers::game_server::start(&caches, &settings, &events, &mut tasks).first_pass().await;
+        }
+        if runs("gameserverset") {
+            controllers::set::start(&caches, &settings, &events, &mut tasks);
+        }
+        if runs("fleet") {
+            controllers::fleet::start(&caches, &settings, &events, &mut tasks);
+        }
+        if runs("fleetautoscaler") {
+            controllers::autoscaler::start(&caches, &settings, &events, &mut tasks);
+        }
+        Self { caches, events, settings, tasks }
     }
 
-    pub fn allocator(&self) -> &Allocator {
-        &self.allocator
+    /// A processor that shares the controllers' watch.
+    pub fn start_allocator(&mut self) -> Allocator {
+        let Self { caches, events, settings, tasks } = self;
+        Allocator::on_cache(&caches.servers, settings.pods.gates, settings.parallel_writes, events, tasks)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use stadion_api::{
     VERSION,
     game_server::{EvictionSafe, GameServer, Port, PortPolicy, Scheduling},
@@ -16,12 +16,24 @@ use stadion_api::{
 pub struct PodSettings {
     pub gates: Gates,
     pub sidecar_image: String,
+    /// Fields that are set on the sidecar's container as they are, such as `resources`.
+    pub sidecar_fields: Map<String, Value>,
+    pub pull_secrets: Vec<String>,
+    /// As a Go duration.
+    pub write_interval: String,
     pub service_account: String,
 }
 
 impl PodSettings {
     pub fn new(gates: Gates) -> Self {
-        Self { gates, sidecar_image: format!("stadion:{VERSION}"), service_account: "agones-sdk".into() }
+        Self {
+            gates,
+            sidecar_image: format!("stadion:{VERSION}"),
+            sidecar_fields: Map::new(),
+            pull_secrets: Vec::new(),
+            write_interval: "500ms".into(),
+            service_account: "agones-sdk".into(),
+        }
     }
 }
 
@@ -46,7 +58,13 @@ pub fn for_server(server: &GameServer, settings: &PodSettings) -> Value {
         add_ports(container, &server.spec.ports, &mut passthrough);
     }
 
+    for secret in settings.pull_secrets.iter().map(|name| json!({"name": name})) {
+        if !json::items(&spec["imagePullSecrets"]).contains(&secret) {
+            array_mut(&mut spec["imagePullSecrets"]).push(secret);
+        }
+    }
     let mut sidecar = sidecar(server, settings);
+    json::object_mut(&mut sidecar).extend(settings.sidecar_fields.clone());
     if settings.gates.sidecar_containers {
         sidecar["restartPolicy"] = "Always".into();
         array_mut(&mut spec["initContainers"]).insert(0, sidecar);
@@ -189,6 +207,7 @@ fn sidecar(server: &GameServer, settings: &PodSettings) -> Value {
             {"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
             {"name": "FEATURE_GATES", "value": settings.gates.to_string()},
             {"name": "LOG_LEVEL", "value": sdk.log_level},
+            {"name": "REQUESTS_RATE_LIMIT", "value": settings.write_interval},
         ],
         "livenessProbe": {
             "httpGet": {"path": "/healthz", "port": names::SIDECAR_PROBE_PORT},

@@ -23,11 +23,13 @@ pub struct Settings {
     pub gates: Gates,
     /// The least time between two writes. A change of state does not wait for it.
     pub write_interval: Duration,
+    /// Whether to keep serving after `stop` while the game is under way, for when both are told to stop at once.
+    pub outlasts_game: bool,
 }
 
 impl Settings {
     pub fn new(server: Key, gates: Gates) -> Self {
-        Self { server, gates, write_interval: Duration::from_millis(500) }
+        Self { server, gates, write_interval: Duration::from_millis(500), outlasts_game: false }
     }
 }
 
@@ -53,6 +55,12 @@ pub async fn run(
     };
     let serve = |listener: TcpListener, router: Router| {
         axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).into_future()
+    };
+    let stop = async {
+        stop.await;
+        while settings.outlasts_game && session.outbox.lock().game_is_under_way() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
     };
     let serving = async {
         tokio::try_join!(

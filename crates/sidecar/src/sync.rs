@@ -8,7 +8,7 @@ use kube::{Client, api::ListParams, runtime::watcher};
 use stadion_api::{
     events::Recorder,
     game_server::{GameServer, State},
-    meta::Key,
+    meta::{Key, Object},
     patch,
     remote::{Remote, RemoteError, Seen},
 };
@@ -107,6 +107,7 @@ impl Link {
         while let Err(error) = self.write(session).await {
             if error.is_conflict()
                 && let Ok(Some(server)) = self.read().await
+                && server.uid() == session.outbox.lock().stored().uid()
             {
                 session.observe(server);
                 sleep(Duration::from_millis(1)).await;

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use stadion_standalone::{folder::DataFolder, supervisor};
 use tokio::runtime::Builder;
 
-use crate::{commands, demo_game, down, supervise, up};
+use crate::{cluster, commands, demo_game, down, supervise, up};
 
 /// Keeps fleets of dedicated game servers warm, and hands them to matchmakers.
 #[derive(Parser)]
@@ -29,6 +29,8 @@ enum Command {
     Down,
     #[command(flatten)]
     Client(commands::Command),
+    #[command(flatten)]
+    Cluster(cluster::Command),
     /// Be the demo's game, a UDP echo server that uses the SDK
     DemoGame(demo_game::Args),
     #[command(name = supervisor::COMMAND, hide = true)]
@@ -37,18 +39,20 @@ enum Command {
 
 impl Cli {
     pub fn run(self) -> Result<()> {
-        // Only the engine gains from more threads, and there is a supervisor for every game.
-        let mut builder = if matches!(self.command, Command::Up(_)) {
-            Builder::new_multi_thread()
-        } else {
-            Builder::new_current_thread()
+        // What there is one of for every game stays on one thread.
+        let is_busy = match &self.command {
+            Command::Up(_) => true,
+            Command::Cluster(command) => command.is_busy(),
+            _ => false,
         };
+        let mut builder = if is_busy { Builder::new_multi_thread() } else { Builder::new_current_thread() };
         let folder = || data_folder(self.data_dir);
         builder.enable_all().build()?.block_on(async {
             match self.command {
                 Command::Up(args) => up::run(&folder()?, args).await,
                 Command::Down => down::run(&folder()?).await,
                 Command::Client(command) => command.run(&folder()?).await,
+                Command::Cluster(command) => command.run().await,
                 Command::DemoGame(args) => demo_game::run(args).await,
                 Command::Supervise { folder } => supervise::run(&folder).await,
             }

@@ -1,9 +1,11 @@
 //! The one binary: command line and wiring.
 
 mod cli;
+mod cluster;
 mod commands;
 mod demo_game;
 mod down;
+mod logging;
 mod supervise;
 mod up;
 

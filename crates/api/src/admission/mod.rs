@@ -12,6 +12,9 @@ use crate::{field::Problems, gates::Gates, json, kinds::Kind, schema::Schema};
 
 /// Fills in defaults. An object that cannot be decoded is left for the schema to refuse.
 pub fn mutate(kind: Kind, object: &mut Value, is_new: bool, gates: Gates) {
+    if kind.is_built_in() || Schema::of(kind).check(object).is_err_and(|problems| problems.has_wrong_type()) {
+        return;
+    }
     match kind {
         Kind::GameServer if is_new => {
             Schema::of(kind).drop_blanks(object);

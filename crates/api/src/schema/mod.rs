@@ -2,6 +2,7 @@
 
 mod built_in;
 mod check;
+pub mod crd;
 mod ours;
 
 use std::{collections::BTreeMap, sync::OnceLock};
@@ -52,6 +53,7 @@ impl Schema {
             Kind::Fleet => ours::fleet(),
             Kind::FleetAutoscaler => ours::autoscaler(),
             Kind::GameServerAllocation => ours::allocation(),
+            Kind::GameServerAllocationPolicy => ours::allocation_policy(),
             Kind::Namespace => built_in::schema::<core::Namespace>(),
             Kind::Node => built_in::schema::<core::Node>(),
             Kind::Pod => built_in::schema::<core::Pod>(),

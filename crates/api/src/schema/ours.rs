@@ -257,6 +257,18 @@ pub fn autoscaler() -> Schema {
     resource(("spec", spec), status)
 }
 
+pub fn allocation_policy() -> Schema {
+    let connection = object([
+        ("namespace!", text()),
+        ("clusterName", text()),
+        ("allocationEndpoints", array(text())),
+        ("secretName", text()),
+        ("serverCa", formatted(Format::Base64)),
+    ]);
+    let spec = object([("priority!", int32(0)), ("weight!", int64(0)), ("connectionInfo", connection)]);
+    object([("apiVersion", text()), ("kind", text()), ("metadata", metadata()), ("spec", spec)])
+}
+
 /// Types only: the bounds of an allocation have their own messages, in admission.
 pub fn allocation() -> Schema {
     let numbers = |names: &[&'static str]| names.iter().map(|name| (*name, int64(i64::MIN))).collect::<Vec<_>>();

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use stadion_api::{
     allocation::{AllocationSpec, AllocationState, AllocationStatus},
     events::Recorder,
-    game_server::{GameServer, State},
+    game_server::{GameServer, Scheduling, State},
     meta::{Key, Marks, Object},
     patch,
 };
@@ -30,6 +30,7 @@ use crate::cache::Cache;
 
 /// How often a request may lose its server to another writer before it is answered with Contention.
 const MAX_LOST_RACES: u32 = 16;
+const LOST_RACES_BEFORE_SCATTERING: u32 = 3;
 /// Bounds the work that is done again when a write to a shared server fails.
 const MAX_CLAIMS: usize = 1024;
 const WRITE_ATTEMPTS: u32 = 5;
@@ -38,6 +39,8 @@ pub struct Request {
     pub namespace: String,
     pub spec: AllocationSpec,
     pub lost_races: u32,
+    /// It was part of a refused write, and may be the cause.
+    pub writes_alone: bool,
     pub reply: oneshot::Sender<Result<AllocationStatus, AllocationError>>,
 }
 
@@ -60,6 +63,7 @@ struct Slot {
 enum Outcome {
     Landed,
     LostRace,
+    Refused(String),
     Failed(String),
 }
 
@@ -160,12 +164,12 @@ impl Processor {
         let mut merged = Marks::default();
         let fits = |claim: &&Claim| {
             let marks = &claim.request.spec.metadata;
-            let clashes = marks.clash_with(&merged);
+            let clashes = marks.clash_with(&merged) || claim.request.writes_alone;
             merged.labels.extend(marks.labels.clone());
             merged.annotations.extend(marks.annotations.clone());
             !clashes
         };
-        slot.writing = slot.claims.iter().take_while(fits).count();
+        slot.writing = slot.claims.iter().take_while(fits).count().max(1);
         let (servers, stored, result) =
             (self.servers.clone(), slot.stored.clone(), slot.claims[slot.writing - 1].result.clone());
         self.writes.spawn(async move { (key, write(&servers, &stored, &result).await) });
@@ -191,10 +195,20 @@ impl Processor {
                 }
                 Outcome::LostRace => {
                     request.lost_races += 1;
+                    // Processors that rank alike would keep meeting at the same server.
+                    if request.lost_races >= LOST_RACES_BEFORE_SCATTERING {
+                        request.spec.scheduling = Scheduling::Distributed;
+                    }
                     (request.lost_races >= MAX_LOST_RACES)
                         .then(|| Ok(AllocationStatus::without_server(AllocationState::Contention)))
                 }
-                Outcome::Failed(reason) => Some(Err(AllocationError::NotStored(reason.clone()))),
+                Outcome::Refused(_) if writing > 1 => {
+                    request.writes_alone = true;
+                    None
+                }
+                Outcome::Refused(reason) | Outcome::Failed(reason) => {
+                    Some(Err(AllocationError::NotStored(reason.clone())))
+                }
             };
             match answer {
                 Some(answer) => drop(request.reply.send(answer)),
@@ -222,7 +236,8 @@ async fn write(servers: &Cache<GameServer>, stored: &GameServer, result: &GameSe
                     Err(error) => Outcome::Failed(error.to_string()),
                 };
             }
-            Err(error) if error.is_permanent() || attempt == WRITE_ATTEMPTS => {
+            Err(error) if error.is_permanent() => return Outcome::Refused(error.to_string()),
+            Err(error) if attempt == WRITE_ATTEMPTS => {
                 return Outcome::Failed(error.to_string());
             }
             Err(_) => tokio::time::sleep(Duration::from_millis(10 << attempt)).await,

@@ -1,4 +1,4 @@
-//! The allocator's own API: gRPC and REST, on one port.
+//! The allocator's own API: gRPC and REST, which may share a port.
 
 use axum::{
     Json, Router,
@@ -23,15 +23,18 @@ use tonic::{Request, Status, service::Routes};
 
 use super::{AllocationError, Allocator, MAX_REQUEST_BYTES, convert};
 
-pub async fn router(allocator: Allocator) -> Router {
+pub async fn grpc(allocator: Allocator) -> Router {
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<AllocationServiceServer<Allocator>>().await;
-    let grpc = AllocationServiceServer::new(allocator.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
+    let service = AllocationServiceServer::new(allocator).max_decoding_message_size(MAX_REQUEST_BYTES);
+    Routes::new(service).add_service(health_service).into_axum_router().reset_fallback()
+}
+
+pub fn rest(allocator: Allocator) -> Router {
     Router::new()
         .route("/gameserverallocation", post(allocate_over_rest))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .with_state(allocator)
-        .merge(Routes::new(grpc).add_service(health_service).into_axum_router().reset_fallback())
 }
 
 #[tonic::async_trait]

@@ -104,6 +104,13 @@ impl Reconciler for Controller {
             Step::AssignPorts => self.assign_ports(&server).await?,
             Step::CreatePod => self.create_pod(&server).await?,
             Step::Update { server: next, note } => {
+                let [before, after] =
+                    [&*server, &next].map(|version| version.annotation(names::READY_CONTAINER_ANNOTATION));
+                if before != after {
+                    let on_pod =
+                        serde_json::json!({"metadata": {"annotations": {names::READY_CONTAINER_ANNOTATION: after}}});
+                    self.caches.pods.patch(key, &on_pod).await?;
+                }
                 self.write(&server, &next).await?;
                 note.inspect(|note| self.events.normal(&*server, next.status.state, *note));
             }

@@ -37,16 +37,24 @@ impl Authority {
 
     /// `hosts` are DNS names and IP addresses.
     pub fn issue_server(&self, hosts: &[String]) -> Result<Identity, TlsError> {
-        self.issue(params("stadion", hosts)?, ExtendedKeyUsagePurpose::ServerAuth)
+        self.issue(params("stadion", hosts)?, &[ExtendedKeyUsagePurpose::ServerAuth])
+    }
+
+    /// For processes that both serve and call each other.
+    pub fn issue_peer(&self, hosts: &[String]) -> Result<Identity, TlsError> {
+        self.issue(
+            params("stadion", hosts)?,
+            &[ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth],
+        )
     }
 
     pub fn issue_client(&self, name: &str) -> Result<Identity, TlsError> {
-        self.issue(params(name, &[])?, ExtendedKeyUsagePurpose::ClientAuth)
+        self.issue(params(name, &[])?, &[ExtendedKeyUsagePurpose::ClientAuth])
     }
 
-    fn issue(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Result<Identity, TlsError> {
+    fn issue(&self, mut params: CertificateParams, purposes: &[ExtendedKeyUsagePurpose]) -> Result<Identity, TlsError> {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages = vec![purpose];
+        params.extended_key_usages = purposes.into();
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         Ok(Identity { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
@@ -64,6 +72,8 @@ fn params(name: &str, hosts: &[String]) -> Result<CertificateParams, TlsError> {
 
 fn authority_params(name: &str) -> Result<CertificateParams, TlsError> {
     let mut params = params(name, &[])?;
+    // It must outlast several renewals of what it signs.
+    params.not_after = rcgen::date_time_ymd(params.not_after.year() + 4 * YEARS_VALID, 12, 31);
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
     Ok(params)

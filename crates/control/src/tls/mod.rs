@@ -1,11 +1,13 @@
 //! Mutual TLS: issuing certificates, verifying clients and serving.
 
+mod facts;
 mod issue;
 mod serve;
 mod verify;
 
+pub use facts::Facts;
 pub use issue::{Authority, Identity};
-pub use serve::{serve, server_config};
+pub use serve::{Caller, Clients, serve, server_config};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {

@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use axum::Router;
+use axum::{Router, http::Request};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::conn::auto,
@@ -17,24 +17,42 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
+use tower::ServiceExt;
 
-use super::{Identity, TlsError, verify::TrustedClients};
+use super::{Facts, Identity, TlsError, verify::TrustedClients};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_STREAMS_PER_CONNECTION: u32 = 1000;
 
-/// Every client must show a certificate that `trusted_pem` vouches for.
-pub fn server_config(identity: &Identity, trusted_pem: &str) -> Result<Arc<ServerConfig>, TlsError> {
+/// Which clients get in. The text is the PEM of the certificates that vouch for them.
+#[derive(Clone, Copy)]
+pub enum Clients<'a> {
+    Anyone,
+    /// One without a certificate gets in too, but is no [`Caller`].
+    KnownOrAnonymous(&'a str),
+    Known(&'a str),
+}
+
+/// On each request of a client whose certificate was verified.
+#[derive(Clone)]
+pub struct Caller {
+    pub common_name: Arc<str>,
+}
+
+pub fn server_config(identity: &Identity, clients: Clients) -> Result<Arc<ServerConfig>, TlsError> {
     let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube builds on")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let mut config = ServerConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()?
-        .with_client_cert_verifier(Arc::new(TrustedClients::new(certificates(trusted_pem)?, provider)))
-        .with_single_cert(
-            certificates(&identity.certificate)?,
-            PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?,
-        )?;
+    let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    let builder = match clients {
+        Clients::Anyone => builder.with_no_client_auth(),
+        Clients::KnownOrAnonymous(pem) | Clients::Known(pem) => {
+            let is_required = matches!(clients, Clients::Known(_));
+            builder.with_client_cert_verifier(Arc::new(TrustedClients::new(certificates(pem)?, provider, is_required)))
+        }
+    };
+    let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
+    let mut config = builder.with_single_cert(certificates(&identity.certificate)?, key)?;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config))
 }
@@ -61,9 +79,15 @@ async fn serve_connection(stream: TcpStream, acceptor: TlsAcceptor, router: Rout
     let served: Result<(), Box<dyn std::error::Error + Send + Sync>> = async {
         stream.set_nodelay(true)?;
         let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
+        let shown = stream.get_ref().1.peer_certificates().and_then(|chain| Facts::of_der(chain.first()?));
+        let caller = shown.map(|facts| Caller { common_name: facts.common_name.into() });
+        let service = router.map_request(move |mut request: Request<_>| {
+            caller.clone().map(|caller| request.extensions_mut().insert(caller));
+            request
+        });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http2().timer(TokioTimer::new()).max_concurrent_streams(MAX_STREAMS_PER_CONNECTION);
-        builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await
+        builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)).await
     }
     .await;
     if let Err(error) = served {

@@ -20,18 +20,23 @@ pub struct TrustedClients {
     /// `None` when nothing is trusted, which shuts everyone out.
     chains: Option<Arc<dyn ClientCertVerifier>>,
     provider: Arc<CryptoProvider>,
+    is_required: bool,
 }
 
 impl TrustedClients {
-    pub fn new(pinned: Vec<CertificateDer<'static>>, provider: Arc<CryptoProvider>) -> Self {
+    pub fn new(pinned: Vec<CertificateDer<'static>>, provider: Arc<CryptoProvider>, is_required: bool) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(pinned.iter().cloned());
         let chains = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build().ok();
-        Self { pinned, chains, provider }
+        Self { pinned, chains, provider, is_required }
     }
 }
 
 impl ClientCertVerifier for TrustedClients {
+    fn client_auth_mandatory(&self) -> bool {
+        self.is_required
+    }
+
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
         &[]
     }

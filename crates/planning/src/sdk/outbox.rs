@@ -9,6 +9,9 @@ use stadion_api::{
 
 use super::edits::{Edits, StateRequest, Wish};
 
+/// With the annotations, this keeps a server well within the size of an object.
+const MAX_LIST_BYTES: usize = 512 * 1024;
+
 /// SDKs give these no error codes, so games match on the text.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum SdkError {
@@ -30,6 +33,8 @@ pub enum SdkError {
     ListCapacity(i64),
     #[error("out of range. No available capacity. Current Capacity: {capacity}, List Size: {size}")]
     ListFull { capacity: i64, size: i64 },
+    #[error("out of range. A server's lists may hold {MAX_LIST_BYTES} bytes in all")]
+    ListBytes,
     #[error("already exists. Value: {value} already in List: {list}")]
     Duplicate { value: String, list: String },
     #[error("not found: value {value} not in list {list}")]
@@ -51,11 +56,19 @@ pub struct Outbox {
     queued: Edits,
     /// The stamp of the game's own last Allocate, which must not pass for a matchmaker's.
     own_allocation: Option<String>,
+    last_wish: Option<Wish>,
 }
 
 impl Outbox {
     pub fn new(stored: GameServer) -> Self {
-        Self { stored, sent: Edits::default(), sent_id: String::new(), queued: Edits::default(), own_allocation: None }
+        Self {
+            stored,
+            sent: Edits::default(),
+            sent_id: String::new(),
+            queued: Edits::default(),
+            own_allocation: None,
+            last_wish: None,
+        }
     }
 
     pub fn stored(&self) -> &GameServer {
@@ -121,13 +134,16 @@ impl Outbox {
     }
 
     pub fn request(&mut self, wish: Wish, now: Timestamp) {
-        let is_last_word = |edits: &Edits| {
-            edits.state.as_ref().is_some_and(|request| matches!(request.wish, Wish::Shutdown | Wish::Unhealthy))
-        };
-        if !is_last_word(&self.sent) && !is_last_word(&self.queued) {
+        if !matches!(self.last_wish, Some(Wish::Shutdown | Wish::Unhealthy)) {
+            self.last_wish = Some(wish);
             let known_allocation = self.stored.last_allocated().map(String::from);
             self.queued.state = Some(StateRequest { wish, made_at: now, known_allocation });
         }
+    }
+
+    /// Whether the game has asked for a state and has not said goodbye, so that it may still need the SDK.
+    pub fn game_is_under_way(&self) -> bool {
+        self.last_wish.is_some_and(|wish| wish != Wish::Shutdown) && self.stored.status.state != State::Shutdown
     }
 
     pub fn set_label(&mut self, key: &str, value: String) -> Result<(), SdkError> {
@@ -216,6 +232,7 @@ impl Outbox {
         after.values.retain(|value| values.is_none_or(|values| values.contains(value)));
         after.set_capacity(capacity.unwrap_or(before.capacity));
         after.add(values.unwrap_or_default());
+        self.check_growth(byte_size(&after.values).saturating_sub(byte_size(&before.values)))?;
 
         let edit = self.queued.lists.entry(name.into()).or_default();
         edit.capacity = capacity.or(edit.capacity);
@@ -232,8 +249,20 @@ impl Outbox {
         if list.values.contains(&value) {
             return Err(SdkError::Duplicate { value, list: name.into() });
         }
+        self.check_growth(value.len())?;
         self.queued.lists.entry(name.into()).or_default().added.push(value);
         self.list(name)
+    }
+
+    /// A write that is too large would be refused, and take the game's other changes with it.
+    fn check_growth(&self, bytes: usize) -> Result<(), SdkError> {
+        let stored = self.stored.status.lists.values().map(|list| byte_size(&list.values));
+        let added = self.sent.lists.values().chain(self.queued.lists.values()).map(|edit| byte_size(&edit.added));
+        if bytes > 0 && stored.chain(added).sum::<usize>() + bytes > MAX_LIST_BYTES {
+            Err(SdkError::ListBytes)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn remove_value(&mut self, name: &str, value: String) -> Result<List, SdkError> {
@@ -248,6 +277,10 @@ impl Outbox {
         }
         self.list(name)
     }
+}
+
+fn byte_size(values: &[String]) -> usize {
+    values.iter().map(String::len).sum()
 }
 
 fn reservation_end(server: &GameServer) -> Option<Timestamp> {

@@ -107,6 +107,14 @@ fn a_difference_applies_once_and_on_top_of_other_writers() {
 }
 
 #[test]
+fn a_value_too_large_to_store_is_refused_at_once() {
+    let mut outbox = outbox(State::Ready);
+    assert!(outbox.add_value("ids", "x".repeat(1 << 20)).is_err());
+    assert!(outbox.update_list("ids", None, Some(&["x".repeat(1 << 20)])).is_err());
+    assert!(outbox.is_empty());
+}
+
+#[test]
 fn health_fails_for_good_after_enough_silent_periods_in_a_row() {
     let mut watchdog = Watchdog::default();
     let verdicts = [false, true, false, false, true].map(|pings| {

@@ -52,7 +52,7 @@ pub async fn apply(client: &Client, mut manifests: Vec<Manifest>, namespace: Opt
         }
     }
     if !mistakes.is_empty() {
-        bail!("{}\nNothing was changed.", mistakes.join("\n"));
+        bail!("nothing was changed, because of:\n  {}", mistakes.join("\n  "));
     }
 
     for manifest in &manifests {

@@ -64,12 +64,12 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for path in paths {
         if path == Path::new("-") {
-            manifests.extend(parse("standard input", io::stdin())?);
+            manifests.extend(parse("standard input", io::stdin(), false)?);
             continue;
         }
         for file in files_at(path).with_context(|| format!("cannot read {}", path.display()))? {
             let source = File::open(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            manifests.extend(parse(&file.display().to_string(), source)?);
+            manifests.extend(parse(&file.display().to_string(), source, path.is_dir())?);
         }
     }
     Ok(manifests)
@@ -89,11 +89,9 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Warns of the objects that it skips.
-pub fn parse(name: &str, source: impl Read) -> Result<Vec<Manifest>> {
+pub fn parse(name: &str, source: impl Read, may_be_empty: bool) -> Result<Vec<Manifest>> {
     let documents = manifest::read(source).map_err(|error| anyhow!("{name}, {error}"))?;
-    if documents.is_empty() {
-        eprintln!("warning: {} holds no objects", printable(name, ""));
-    }
+    ensure!(!documents.is_empty() || may_be_empty, "{name} holds no objects");
     let mut manifests = Vec::new();
     for manifest::Document { number, object } in documents {
         let origin = format!("{name}, document {number}");

@@ -15,8 +15,9 @@ use kube::Client;
 use serde_json::json;
 use stadion_api::{manifest, names};
 use stadion_control::{
-    allocator::{self, Allocator, certificates::Certificates},
-    tls::{self, Authority, Identity},
+    allocator::{self, Allocator, service},
+    certificates::Vault,
+    tls::{self, Authority, Clients, Identity},
 };
 use stadion_standalone::{
     folder::{self, DataFolder},
@@ -64,20 +65,23 @@ impl Listeners {
         let (api_address, allocator_address) = (dialable(&self.api)?, dialable(&self.allocator)?);
         let mut tasks = JoinSet::new();
 
-        let certificates = Certificates::new(&server.client());
-        let bundle = certificates.provide(&host_names(args, allocator_address)).await?;
-        let config = certificates.follow().await.context("cannot load the allocator's certificates")?;
-        tasks.spawn(tls::serve(self.allocator, allocator::service::router(allocator.clone()).await, config));
+        let vault = Vault::new(&server.client(), names::SYSTEM_NAMESPACE);
+        vault.provide_allocator_server(&host_names(args, allocator_address)).await?;
+        let identity = vault.provide_allocator_client(names::DEFAULT_NAMESPACE).await?;
+        vault.allocator_config(true).await.context("cannot load the allocator's certificates")?;
+        let router = service::grpc(allocator.clone()).await.merge(service::rest(allocator.clone()));
+        tasks.spawn(tls::serve(self.allocator, router, vault.follow_allocator(true).await));
         let allocator_files = folder.path().join("allocator");
         folder::create_private_folder(&allocator_files)?;
-        let Identity { certificate, key } = bundle.identity;
-        for (name, pem) in [("ca.crt", bundle.server_ca), ("client.crt", certificate), ("client.key", key)] {
+        let Identity { certificate, key } = identity;
+        for (name, pem) in [("ca.crt", vault.allocator_ca().await?), ("client.crt", certificate), ("client.key", key)] {
             folder::write_private(&allocator_files.join(name), pem)?;
         }
 
         let authority = api_authority(folder)?;
         let identity = authority.issue_server(&host_names(args, api_address))?;
-        let (_, config) = watch::channel(tls::server_config(&identity, &authority.identity().certificate)?);
+        let (_, config) =
+            watch::channel(tls::server_config(&identity, Clients::Known(&authority.identity().certificate))?);
         let router = server.router().merge(allocator::resource::router(allocator.clone()));
         tasks.spawn(tls::serve(self.api, router.clone(), config));
         folder::write_private(&folder.kubeconfig(), kubeconfig(&authority, api_address)?)?;

@@ -4,10 +4,7 @@ mod args;
 mod endpoints;
 mod welcome;
 
-use std::{
-    io::{self, IsTerminal},
-    time::Duration,
-};
+use std::io;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use stadion_api::pod::Transport;
@@ -21,7 +18,6 @@ use stadion_standalone::{
 };
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
-use tracing_subscriber::EnvFilter;
 
 pub use self::args::Args;
 use self::{args::Runtime, endpoints::Listeners};
@@ -33,23 +29,16 @@ const DEMO: [(&str, &str); 2] = [
 ];
 /// Writes that are under way together share one sync of the disk.
 const PARALLEL_WRITES: usize = 256;
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// Our own messages at `level`, unless `RUST_LOG` says otherwise. Libraries' failures reach us as errors.
-pub fn log_filter(level: Level) -> EnvFilter {
-    EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("off,stadion={level}")))
-}
 
 pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
-    let logs = tracing_subscriber::fmt().with_env_filter(log_filter(Level::INFO)).with_target(false);
-    logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).log_internal_errors(false).init();
+    crate::logging::start(Level::INFO);
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let mut terminate = signal(SignalKind::terminate())?;
 
     let settings = settings(&args)?;
     let mut manifests = Vec::new();
     for (name, text) in DEMO.into_iter().filter(|_| args.demo) {
-        manifests.extend(files::parse(name, text.as_bytes())?);
+        manifests.extend(files::parse(name, text.as_bytes(), false)?);
     }
     manifests.extend(files::read(&args.files)?);
 
@@ -66,31 +55,30 @@ pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
     let client = server.client();
 
     let start = async {
-        let runner = match args.runtime {
-            Runtime::Auto | Runtime::Process => process::start(&client, folder, &args.address).await?,
-            Runtime::Simulated => simulated::start(&client, &args.address).await?,
+        let runner: Box<dyn Send> = match args.runtime {
+            Runtime::Auto | Runtime::Process => Box::new(process::start(&client, folder, &args.address).await?),
+            Runtime::Simulated => Box::new(simulated::start(&client, &args.address).await?),
         };
-        let control = ControlPlane::start(&client, settings).await;
-        let endpoints = listeners.serve(folder, &args, &server, control.allocator()).await?;
+        let mut control = ControlPlane::start(&client, settings).await;
+        let allocator = control.start_allocator();
+        let endpoints = listeners.serve(folder, &args, &server, &allocator).await?;
         apply::apply(&endpoints.client, manifests, None).await?;
         welcome::print(folder, &args, &endpoints)?;
-        anyhow::Ok((runner, control, endpoints))
+        anyhow::Ok((runner, control, allocator, endpoints))
     };
     let failure = async || anyhow!(server.failure().await).context("the engine has stopped; its games keep running");
-    let (runner, control, _endpoints) = tokio::select! {
+    let (runner, control, allocator, _endpoints) = tokio::select! {
         started = start => started?,
         error = failure() => return Err(error),
     };
     let stops_games = tokio::select! {
         _ = interrupt.recv() => true,
         _ = terminate.recv() => false,
-        _ = hangup.recv() => false,
+
         error = failure() => return Err(error),
     };
 
-    let _ = tokio::time::timeout(DRAIN_TIMEOUT, control.allocator().drain()).await;
-    // Lets the last answers reach their sockets.
-    tokio::time::sleep(Duration::from_millis(50)).await;
+    allocator.drain().await;
     drop((control, runner));
     let games = process::count_running(folder)?;
     if games > 0 && stops_games {

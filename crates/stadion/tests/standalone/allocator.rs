@@ -1,61 +1,18 @@
 use http::Method;
-use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::Config;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use stadion_api::{
     game_server::State,
     kinds::Kind,
     meta::Key,
-    proto::allocation::{AllocationRequest, GameServerSelector, allocation_service_client::AllocationServiceClient},
-    remote::Remote,
+    proto::allocation::{AllocationRequest, GameServerSelector},
 };
-use stadion_control::tls::{Authority, Identity};
-use tonic::{
-    Code,
-    transport::{self, Certificate, ClientTlsConfig, Endpoint},
-};
+use stadion_control::tls::Authority;
+use tonic::Code;
 
-use crate::{
-    rest,
-    support::{Engine, Space, development_server, eventually, until},
-};
+use crate::support::{Engine, Matchmaker, Space, development_server, eventually, rest, until};
 
 const PATH: &str = "/gameserverallocation";
-
-/// What a matchmaker reads from the Secrets, as it would on Agones.
-struct Matchmaker {
-    identity: Identity,
-    ca: String,
-}
-
-impl Matchmaker {
-    async fn of(space: &Space) -> Self {
-        let read = async |namespace, name, key: &str| {
-            let secret = Remote::<Secret>::new(&space.client).get(&Key::new(namespace, name)).await.unwrap().unwrap();
-            String::from_utf8(secret.data.unwrap()[key].0.clone()).unwrap()
-        };
-        let certificate = read("default", "allocator-client.default", "tls.crt").await;
-        let identity = Identity { certificate, key: read("default", "allocator-client.default", "tls.key").await };
-        Self { identity, ca: read("agones-system", "allocator-tls-ca", "tls-ca.crt").await }
-    }
-
-    async fn config(&self, url: &str) -> Config {
-        let encoded = |pem: &str| ByteString(pem.into());
-        let user = json!({"client-certificate-data": encoded(&self.identity.certificate), "client-key-data": encoded(&self.identity.key)});
-        let kubeconfig = json!({
-            "current-context": "a",
-            "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
-            "clusters": [{"name": "a", "cluster": {"server": url, "certificate-authority-data": encoded(&self.ca)}}],
-            "users": [{"name": "a", "user": user}],
-        });
-        let config =
-            Config::from_custom_kubeconfig(serde_json::from_value(kubeconfig).unwrap(), &Default::default()).await;
-        let mut config = config.unwrap();
-        (config.proxy_url, config.default_retry) = (None, false);
-        config
-    }
-}
 
 async fn start() -> (Engine, Space, Matchmaker) {
     let engine = Engine::start(&["--runtime=simulated"]);
@@ -73,11 +30,8 @@ async fn start() -> (Engine, Space, Matchmaker) {
 
 #[tokio::test]
 async fn grpc_allocates_and_then_runs_out() {
-    let (engine, _space, Matchmaker { identity, ca }) = start().await;
-    let identity = transport::Identity::from_pem(identity.certificate, identity.key);
-    let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca)).identity(identity);
-    let endpoint = Endpoint::try_from(engine.allocator_url().to_owned()).unwrap().tls_config(tls).unwrap();
-    let mut client = AllocationServiceClient::new(endpoint.connect().await.unwrap());
+    let (engine, _space, matchmaker) = start().await;
+    let mut client = matchmaker.grpc(engine.allocator_url());
 
     let request = AllocationRequest { namespace: "default".into(), ..Default::default() };
     let reply = eventually("it allocates", async || client.allocate(request.clone()).await.ok()).await.into_inner();

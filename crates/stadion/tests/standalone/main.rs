@@ -10,8 +10,6 @@ mod simulated;
 #[path = "../support/mod.rs"]
 mod support;
 
-use http::{Method, Request};
-use kube::{Client, Config};
 use serde_json::{Value, json};
 use stadion_api::pod::Pod;
 
@@ -39,10 +37,4 @@ fn process_stat(pid: i32) -> Option<Vec<String>> {
 
 fn is_running(pid: i32) -> bool {
     process_stat(pid).is_some()
-}
-
-async fn rest(config: &Config, method: Method, path: &str, body: &str) -> Result<(u16, Value), kube::Error> {
-    let request = Request::builder().method(method).uri(path).body(body.as_bytes().to_vec().into()).unwrap();
-    let (head, body) = Client::try_from(config.clone())?.send(request).await?.into_parts();
-    Ok((head.status.as_u16(), serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default()))
 }

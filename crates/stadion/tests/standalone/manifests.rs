@@ -8,9 +8,8 @@ use stadion_api::{fleet::Fleet, game_server::State};
 use crate::support::{Engine, Space, demo_game, fleet};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/manifests");
-/// These need features that Stadion lacks, and must be refused by name.
-const UNSUPPORTED: [(&str, &str); 2] =
-    [("allocation-policies.yaml", "GameServerAllocationPolicy"), ("counters-and-lists.yaml", "spec.policy.type")];
+/// It needs a feature that Stadion lacks, and must be refused by name.
+const UNSUPPORTED: [(&str, &str); 1] = [("counters-and-lists.yaml", "spec.policy.type")];
 
 fn simulated() -> Engine {
     Engine::start(&["--runtime=simulated", "--port-range=chat=9000-9010"])

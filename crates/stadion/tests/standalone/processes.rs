@@ -152,6 +152,12 @@ async fn a_pod_that_cannot_run_says_why_and_starts_once_it_can() {
     waits_because(&space, "imaged", "it has no command").await;
     assert!(engine.run("logs imaged").failure().contains("it has no command"));
 
+    let mut pinned = demo_game(&[]);
+    pinned["template"]["spec"]["nodeName"] = "worker-1".into();
+    space.create(game_server("pinned", pinned)).await;
+    waits_because(&space, "pinned", "the only node is").await;
+    engine.run("delete gs pinned").success();
+
     let mut late = demo_game(&[]);
     let game = &mut late["template"]["spec"]["containers"][0];
     (game["command"], game["envFrom"]) = (json!(["./build/game"]), json!([{"configMapRef": {"name": "rules"}}]));

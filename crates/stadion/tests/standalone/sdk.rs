@@ -10,8 +10,8 @@ use stadion_api::{
 };
 
 use crate::{
-    rest, script,
-    support::{Space, eventually, game_server},
+    script,
+    support::{Space, eventually, game_server, rest},
 };
 
 struct Game {

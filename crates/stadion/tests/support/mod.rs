@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each suite uses a part")]
 
 mod engine;
+mod matchmaker;
 mod space;
 
 use std::time::{Duration, Instant};
@@ -13,11 +14,31 @@ use tokio::net::UdpSocket;
 #[allow(unused_imports, reason = "each suite uses a part")]
 pub use self::{
     engine::{Engine, Output},
+    matchmaker::{Matchmaker, rest},
     space::Space,
 };
 
 /// Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Set by `cargo xtask e2e`, which runs the suites inside a cluster.
+pub fn cluster_image() -> Option<String> {
+    std::env::var("STADION_TEST_IMAGE").ok()
+}
+
+/// Runs a program from the root of the repository. Words are split at spaces.
+pub fn tool(line: &str) -> Output {
+    tool_with_input(line, "")
+}
+
+pub fn tool_with_input(line: &str, input: impl ToString) -> Output {
+    let mut words = line.split(' ');
+    let mut command = std::process::Command::new(words.next().unwrap());
+    Output::of(
+        command.args(words).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")),
+        input.to_string().as_bytes(),
+    )
+}
 
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
     let start = Instant::now();
@@ -49,7 +70,7 @@ pub async fn talk(server: &GameServer, text: &str) -> String {
 
 /// The spec of a GameServer that runs the demo game with these flags.
 pub fn demo_game(flags: &[&str]) -> Value {
-    let game = json!({"name": "game", "image": "stadion", "command": ["stadion", "demo-game"], "args": flags});
+    let game = json!({"name": "game", "image": cluster_image().unwrap_or("stadion".into()), "command": ["stadion", "demo-game"], "args": flags});
     json!({"ports": [{"name": "game", "containerPort": 7654}], "template": {"spec": {"containers": [game]}}})
 }
 

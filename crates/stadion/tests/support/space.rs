@@ -14,28 +14,40 @@ use stadion_api::{
     remote::{Remote, RemoteError},
 };
 
-use super::{Engine, eventually};
+use super::{Engine, cluster_image, eventually, tool};
 
 /// One namespace of a running installation.
 pub struct Space {
     pub client: Client,
     pub name: String,
-    _engine: Option<Engine>,
+    engine: Option<Engine>,
 }
 
 impl Space {
-    /// A new namespace, on an engine of its own.
+    /// A new namespace: in the cluster if the tests run in one, or else on an engine of its own.
     pub async fn new() -> Self {
-        let engine = Engine::start(&[]);
-        let space =
-            Self { client: engine.client().await, name: stadion_api::names::generate("test-"), _engine: Some(engine) };
+        let engine = cluster_image().is_none().then(|| Engine::start(&[]));
+        let client = match &engine {
+            Some(engine) => engine.client().await,
+            None => Client::try_default().await.unwrap(),
+        };
+        let space = Self { client, name: stadion_api::names::generate("test-"), engine };
         space.raw(Kind::Namespace).create("", json!({"metadata": {"name": space.name}})).await.unwrap();
+        if space.engine.is_none() {
+            let name = &space.name;
+            tool(&format!("kubectl -n {name} create serviceaccount agones-sdk")).success();
+            tool(&format!(
+                "kubectl -n {name} create rolebinding sdk --clusterrole agones-sdk --serviceaccount {name}:agones-sdk"
+            ))
+            .success();
+            tool(&format!("kubectl -n {name} wait --for=create serviceaccount/default --timeout=90s")).success();
+        }
         space
     }
 
     /// The default namespace.
     pub async fn of(engine: &Engine) -> Self {
-        Self { client: engine.client().await, name: "default".into(), _engine: None }
+        Self { client: engine.client().await, name: "default".into(), engine: None }
     }
 
     pub fn key(&self, name: &str) -> Key {
@@ -140,5 +152,16 @@ impl Space {
         let params = LogParams { container: Some(container.into()), ..LogParams::default() };
         let request = kube::core::Request::new(Kind::Pod.path(&self.name)).logs(pod, &params).unwrap();
         self.client.request_text(request).await.unwrap_or_default()
+    }
+}
+
+impl Drop for Space {
+    fn drop(&mut self) {
+        if cluster_image().is_some() {
+            if std::thread::panicking() {
+                eprintln!("{}", tool(&format!("kubectl -n {} get gameservers,pods,events", self.name)).out);
+            }
+            tool(&format!("kubectl delete namespace {} --wait=false", self.name));
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Plays scheduler and kubelet. Like the controllers, a runner knows the API server only as a `kube::Client`.
 
+pub mod pretend_nodes;
 pub mod process;
 pub mod simulated;
 
@@ -53,7 +54,8 @@ impl Kubelet {
         Ok(())
     }
 
-    async fn register_node(&self, name: &str) {
+    /// `extra` is merged into the Node.
+    async fn register_node(&self, name: &str, extra: &serde_json::Value) {
         let public_type = if self.address.parse::<IpAddr>().is_ok() { "ExternalIP" } else { "ExternalDNS" };
         let status = json!({
             "addresses": [{"type": public_type, "address": self.address}, {"type": "InternalIP", "address": POD_IP}],
@@ -67,9 +69,10 @@ impl Kubelet {
             },
         });
         let labels = json!({RUNTIME_LABEL: self.runtime, "kubernetes.io/hostname": name});
-        let node = json!({"metadata": {"name": name, "labels": labels}, "status": status});
+        let mut node = json!({"metadata": {"name": name, "labels": labels}, "status": status});
+        json_patch::merge(&mut node, extra);
         if !until_answered(|| self.nodes.create("", node.clone())).await {
-            let (key, patch) = (Key::new("", name), json!({"status": status}));
+            let (key, patch) = (Key::new("", name), json!({"status": node["status"]}));
             until_answered(|| self.nodes.patch_status(&key, &patch)).await;
         }
     }

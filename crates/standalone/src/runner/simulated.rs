@@ -21,9 +21,9 @@ use tokio::{sync::Semaphore, task::JoinSet};
 
 use super::{Kubelet, POD_IP, until_answered};
 
-const NODE_PREFIX: &str = "simulated-";
-const PODS_PER_NODE: usize = 100;
-const WRITES_AT_ONCE: usize = 256;
+pub(super) const NODE_PREFIX: &str = "simulated-";
+pub(super) const PODS_PER_NODE: usize = 100;
+pub(super) const WRITES_AT_ONCE: usize = 256;
 
 /// Runs until the returned tasks are dropped.
 pub async fn start(client: &Client, address: &str) -> Result<JoinSet<()>, RemoteError> {
@@ -42,10 +42,12 @@ pub async fn start(client: &Client, address: &str) -> Result<JoinSet<()>, Remote
     Ok(tasks)
 }
 
-async fn play_games(servers: Remote<GameServer>) {
+pub(super) async fn play_games(servers: Remote<GameServer>) {
     let scheduled = servers.watch("", watcher::Config::default().fields("status.state=Scheduled"));
     let say_ready = async |seen: Seen<GameServer>| {
-        if let Seen::Listed(server) | Seen::Changed(server) = seen {
+        if let Seen::Listed(server) | Seen::Changed(server) = seen
+            && server.status.node_name.starts_with(NODE_PREFIX)
+        {
             // After a conflict, the watch brings the newer version.
             let (key, patch) =
                 (server.key(), patch::guarded(&server, json!({"status": {"state": State::RequestReady}})));
@@ -104,12 +106,14 @@ impl Cluster {
 
     fn tend(&mut self, pod: Pod) {
         let bound_to = pod.spec.node_name.strip_prefix(NODE_PREFIX).and_then(|number| number.parse::<u16>().ok());
-        if bound_to.is_none() && !pod.spec.node_name.is_empty() {
-            return;
-        }
         let kubelet = self.kubelet.clone();
         if pod.is_deleting() {
             return self.spawn(async move { kubelet.remove(&pod).await });
+        }
+        if bound_to.is_none() && !pod.spec.node_name.is_empty() {
+            let status =
+                PodStatus { message: format!("no node is named {:?}", pod.spec.node_name), ..PodStatus::default() };
+            return self.spawn(async move { kubelet.report(&pod, &status).await });
         }
         let key = pod.key();
         if self.placements.get(&key).is_some_and(|placement| placement.uid == pod.uid()) {
@@ -136,7 +140,7 @@ impl Cluster {
         let node = bound_to.or_else(|| self.nodes.iter().position(has_room)).unwrap_or(self.nodes.len());
         while self.nodes.len() <= node {
             let (kubelet, name) = (self.kubelet.clone(), node_name(self.nodes.len()));
-            self.writes.spawn(async move { kubelet.register_node(&name).await });
+            self.writes.spawn(async move { kubelet.register_node(&name, &json!({})).await });
             self.nodes.push(PretendNode::default());
         }
         self.nodes[node].pods += 1;
@@ -161,11 +165,11 @@ impl Cluster {
     }
 }
 
-fn node_name(number: usize) -> String {
+pub(super) fn node_name(number: usize) -> String {
     format!("{NODE_PREFIX}{number}")
 }
 
-fn running(pod: &Pod) -> PodStatus {
+pub(super) fn running(pod: &Pod) -> PodStatus {
     let status = |container: &stadion_api::pod::Container| ContainerStatus {
         name: container.name.clone(),
         ready: true,

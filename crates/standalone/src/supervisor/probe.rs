@@ -2,7 +2,7 @@
 
 use std::{net::Ipv4Addr, process::Stdio, time::Duration};
 
-use http::{Request, header};
+use http::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use tokio::{
     net::TcpStream,
@@ -38,7 +38,9 @@ async fn repeat(container: Container<'_>, probe: &Probe, ends_on_success: bool) 
     let mut failures = 0;
     loop {
         let outcome = timeout(Duration::from_secs(probe.timeout_seconds), check(container, &probe.check)).await;
-        match outcome.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+        // The SDK server lives in this process: if it is slow to answer, that is no fault of the game's.
+        let is_own = matches!(probe.check, Check::Get { port: None, .. });
+        match outcome.unwrap_or_else(|elapsed| if is_own { Ok(()) } else { Err(elapsed.into()) }) {
             Ok(()) if ends_on_success => return Ok(()),
             Ok(()) => failures = 0,
             Err(failure) if failures + 1 >= probe.failure_threshold => return Err(failure),
@@ -49,24 +51,28 @@ async fn repeat(container: Container<'_>, probe: &Probe, ends_on_success: bool) 
 }
 
 async fn check(container: Container<'_>, check: &Check) -> Result<(), Failure> {
-    let connect = |port| TcpStream::connect((Ipv4Addr::LOCALHOST, port));
     match check {
         Check::Run(words) => {
             let mut command = container.command(words)?;
             let status = command.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).status().await?;
             status.success().then_some(()).ok_or_else(|| status.to_string().into())
         }
-        Check::Connect(port) => Ok(connect(*port).await.map(drop)?),
-        Check::Get { port: None, path, headers } => {
-            // The SDK server lives in this process, so only its own verdict counts against the game.
-            let Ok(stream) = connect(container.pod.sdk_probe_port).await else { return Ok(()) };
-            get(stream, path, headers).await.map_err(|_| "the game stopped sending health pings".into())
+        Check::Connect(port) => Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).await.map(drop)?),
+        Check::Get { port: None, path, headers } => match get(container.pod.sdk_probe_port, path, headers).await {
+            Ok(StatusCode::INTERNAL_SERVER_ERROR) => Err("the game stopped sending health pings".into()),
+            _ => Ok(()),
+        },
+        Check::Get { port: Some(port), path, headers } => {
+            let status = get(*port, path, headers).await?;
+            (status.is_success() || status.is_redirection())
+                .then_some(())
+                .ok_or_else(|| format!("HTTP {status}").into())
         }
-        Check::Get { port: Some(port), path, headers } => get(connect(*port).await?, path, headers).await,
     }
 }
 
-async fn get(stream: TcpStream, path: &str, headers: &[(String, String)]) -> Result<(), Failure> {
+async fn get(port: u16, path: &str, headers: &[(String, String)]) -> Result<StatusCode, Failure> {
+    let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
     let mut request = headers
         .iter()
         .fold(Request::get(path), |request, (name, value)| request.header(name, value))
@@ -77,6 +83,5 @@ async fn get(stream: TcpStream, path: &str, headers: &[(String, String)]) -> Res
         response = sender.send_request(request) => response?,
         Err(error) = connection => return Err(error.into()),
     };
-    let status = response.status();
-    (status.is_success() || status.is_redirection()).then_some(()).ok_or_else(|| format!("HTTP {status}").into())
+    Ok(response.status())
 }

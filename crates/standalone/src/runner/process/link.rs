@@ -1,6 +1,6 @@
 //! The engine's end of a supervisor's socket. An open connection is the proof that the supervisor lives.
 
-use std::{fs, io, os::fd::OwnedFd, process::Stdio};
+use std::{fs, io, os::fd::OwnedFd, process::Stdio, time::Duration};
 
 use stadion_api::{
     names,
@@ -24,8 +24,20 @@ use crate::{
 pub struct Link(Lines<BufReader<UnixStream>>);
 
 impl Link {
-    pub fn open(folder: &PodFolder) -> Option<Self> {
-        host::connect(&folder.socket()).ok().map(|stream| Self(BufReader::new(stream).lines()))
+    /// `None` only if the supervisor is gone. Running out of descriptors, say, proves nothing, so it is waited out.
+    pub async fn open(folder: &PodFolder) -> Option<Self> {
+        loop {
+            match host::connect(&folder.socket()) {
+                Ok(stream) => return Some(Self(BufReader::new(stream).lines())),
+                Err(error) if is_absence(&error) => return None,
+                Err(error) => tracing::warn!("cannot reach the supervisor in {}: {error}", folder.0.display()),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    pub fn may_be_alive(folder: &PodFolder) -> bool {
+        !host::connect(&folder.socket()).is_err_and(|error| is_absence(&error))
     }
 
     /// The current status, then each new one, then `None` when the supervisor has exited.
@@ -43,6 +55,10 @@ impl Link {
         // If it cannot be told, it has already exited.
         let _ = self.0.get_mut().write_all(line.as_bytes()).await;
     }
+}
+
+fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
 /// The socket is bound here and handed over, so it can be connected to from the moment that this returns.
@@ -93,7 +109,7 @@ pub fn final_status(folder: &PodFolder, last_known: &PodStatus) -> PodStatus {
 }
 
 pub async fn stop(folder: &PodFolder, grace_seconds: Option<u64>) {
-    if let Some(mut link) = Link::open(folder) {
+    if let Some(mut link) = Link::open(folder).await {
         link.order_stop(grace_seconds).await;
         while link.next_status().await.is_some() {}
     }

@@ -16,7 +16,7 @@ use std::{
 
 use futures::StreamExt;
 use kube::{Client, runtime::watcher};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use stadion_api::{
     events::Recorder,
     meta::{Key, Object},
@@ -54,14 +54,26 @@ struct Machine {
     start_folder: PathBuf,
     /// The uid of the Pod that has each port.
     ports: Mutex<HashMap<(u16, Transport), String>>,
+    may_start: RwLock<bool>,
 }
 
-/// Returns once the Pods of an earlier run have been adopted, or reported as ended. Runs until the tasks are dropped,
-/// which leaves the games running.
-pub async fn start(client: &Client, folder: &DataFolder, address: &str) -> Result<JoinSet<()>, StartError> {
+/// Once it has been dropped no further game starts, and those that run keep running.
+pub struct Runner {
+    machine: Arc<Machine>,
+    _tasks: JoinSet<()>,
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        *self.machine.may_start.write() = false;
+    }
+}
+
+/// Returns once the Pods of an earlier run have been adopted, or reported as ended.
+pub async fn start(client: &Client, folder: &DataFolder, address: &str) -> Result<Runner, StartError> {
     let kubelet = Kubelet::new(client, "process", address);
     kubelet.clear_other_runtimes(client).await?;
-    kubelet.register_node(NODE_NAME).await;
+    kubelet.register_node(NODE_NAME, &serde_json::json!({})).await;
     let own_command = folder.programs().join("stadion");
     let _ = std::fs::remove_file(&own_command);
     std::os::unix::fs::symlink(std::env::current_exe()?, own_command)?;
@@ -73,17 +85,19 @@ pub async fn start(client: &Client, folder: &DataFolder, address: &str) -> Resul
         folder: folder.clone(),
         start_folder: std::env::current_dir()?,
         ports: Mutex::default(),
+        may_start: RwLock::new(true),
     });
     // It carries nothing: it closes when every holder has dropped its sender.
     let (adopting, mut adopted) = mpsc::channel(1);
     let mut tasks = JoinSet::new();
     tasks.spawn(
-        Dispatcher { machine, tenders: HashMap::new(), tasks: JoinSet::new() }.run(folder.pod_uids()?, adopting),
+        Dispatcher { machine: machine.clone(), tenders: HashMap::new(), tasks: JoinSet::new() }
+            .run(folder.pod_uids()?, adopting),
     );
     if tokio::time::timeout(ADOPTION_TIMEOUT, adopted.recv()).await.is_err() {
         tracing::warn!("some supervisors have not answered within {ADOPTION_TIMEOUT:?}");
     }
-    Ok(tasks)
+    Ok(Runner { machine, _tasks: tasks })
 }
 
 /// Gives each Pod a task, and passes its changes on. Dropping a Pod's sender tells the task that it is gone.
@@ -125,19 +139,18 @@ impl Dispatcher {
         let (key, pod) = (pod.key(), Arc::new(pod));
         match self.tenders.get(&key).filter(|tender| tender.borrow().uid() == pod.uid()) {
             Some(tender) => drop(tender.send_replace(pod)),
-            None if pod.spec.node_name.is_empty() || pod.spec.node_name == NODE_NAME => {
+            None => {
                 let (sender, versions) = watch::channel(pod);
                 self.tasks.spawn(Tender::new(self.machine.clone(), versions, adopting).run());
                 self.tenders.insert(key, sender);
             }
-            None => {}
         }
     }
 }
 
 /// How many Pods of this folder have a live supervisor.
 pub fn count_running(folder: &DataFolder) -> io::Result<usize> {
-    Ok(folder.pod_uids()?.iter().filter(|uid| Link::open(&folder.pod(uid)).is_some()).count())
+    Ok(folder.pod_uids()?.iter().filter(|uid| Link::may_be_alive(&folder.pod(uid))).count())
 }
 
 /// Stops every Pod of this folder and waits for them, within `grace` or else each one's own grace period.

@@ -78,7 +78,7 @@ impl Tender {
     /// Returns false if the Pod is deleted before it can start.
     async fn start(&mut self) -> bool {
         self.adopting = None;
-        while let Err(message) = self.claim_ports() {
+        while let Err(message) = self.find_room() {
             let unschedulable =
                 Condition { reason: "Unschedulable".into(), message, ..Condition::new("PodScheduled", false) };
             if !self.wait_as(PodStatus { conditions: vec![unschedulable], ..PodStatus::default() }).await {
@@ -109,7 +109,11 @@ impl Tender {
         false
     }
 
-    fn claim_ports(&self) -> Result<(), String> {
+    fn find_room(&self) -> Result<(), String> {
+        let node = &self.pod.spec.node_name;
+        if !["", NODE_NAME].contains(&node.as_str()) {
+            return Err(format!("nodeName is {node:?}, and the only node is {NODE_NAME:?}"));
+        }
         let (wanted, mut claimed) = (self.ports(), self.machine.ports.lock());
         for (number, transport) in &wanted {
             let holder = match claimed.contains_key(&(*number, *transport)) {
@@ -128,6 +132,10 @@ impl Tender {
 
     async fn launch(&self) -> Result<(), Obstacle> {
         let launch = launch::prepare(&self.machine, &self.pod, &self.folder).await?;
+        let may_start = self.machine.may_start.read();
+        if !*may_start {
+            return Err(Obstacle::general("the engine is stopping"));
+        }
         link::spawn_supervisor(&self.folder, &launch)
             .map_err(|error| Obstacle::general(format!("cannot start a supervisor: {error}")))?;
         if !launch.notice.is_empty() {
@@ -148,7 +156,7 @@ impl Tender {
 
     /// Passes statuses one way and the order to stop the other, until the supervisor exits.
     async fn follow(&mut self) {
-        if let Some(mut link) = Link::open(&self.folder) {
+        if let Some(mut link) = Link::open(&self.folder).await {
             let mut exists = true;
             self.versions.mark_changed();
             loop {

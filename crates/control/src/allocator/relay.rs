@@ -1,0 +1,156 @@
+//! Front ends and processors in different processes.
+//!
+//! Every processor keeps a warm index and will serve. Front ends prefer the leader, so that writes do not collide,
+//! and hold a stream to each one, so that they turn to a standby the moment that the leader's ends.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    net::SocketAddr,
+    sync::Arc,
+    time::Duration,
+};
+
+use axum::Router;
+use futures::{StreamExt, stream::BoxStream};
+pub use stadion_api::proto::processor::standing::Role;
+use stadion_api::{
+    allocation::{AllocationSpec, AllocationStatus},
+    json::encode,
+    proto::processor::{
+        Answer, Call, Hello, Standing,
+        processor_client::ProcessorClient,
+        processor_server::{Processor, ProcessorServer},
+    },
+};
+use tokio::{sync::watch, task::JoinSet};
+use tokio_stream::wrappers::WatchStream;
+use tonic::{
+    Code, Request, Response, Status,
+    service::Routes,
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity},
+};
+
+use super::{AllocationError, Allocator};
+use crate::certificates::{PROCESSOR_HOST, PeerCredentials};
+
+const LOOKUP_PERIOD: Duration = Duration::from_secs(1);
+/// How long a silent processor, as on a lost node, is still believed in.
+const PATIENCE: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_millis(10);
+
+struct Service {
+    allocator: Allocator,
+    role: watch::Receiver<Role>,
+}
+
+/// The processor's side.
+pub fn router(allocator: Allocator, role: watch::Receiver<Role>) -> Router {
+    Routes::new(ProcessorServer::new(Service { allocator, role })).into_axum_router()
+}
+
+#[tonic::async_trait]
+impl Processor for Service {
+    type FollowStream = BoxStream<'static, Result<Standing, Status>>;
+
+    async fn allocate(&self, request: Request<Call>) -> Result<Response<Answer>, Status> {
+        let Call { namespace, spec } = request.into_inner();
+        let spec = serde_json::from_str(&spec).map_err(|error| Status::invalid_argument(error.to_string()))?;
+        match self.allocator.allocate(&namespace, spec).await {
+            Ok(status) => Ok(Response::new(Answer { status: encode(&status).to_string() })),
+            Err(AllocationError::Stopping) => Err(Status::failed_precondition("")),
+            Err(AllocationError::Overloaded) => Err(Status::resource_exhausted("")),
+            Err(AllocationError::NotStored(reason)) => Err(Status::internal(reason)),
+            Err(other) => Err(Status::internal(other.to_string())),
+        }
+    }
+
+    async fn follow(&self, _: Request<Hello>) -> Result<Response<Self::FollowStream>, Status> {
+        Ok(Response::new(WatchStream::new(self.role.clone()).map(|role| Ok(Standing { role: role.into() })).boxed()))
+    }
+}
+
+type Reachable = BTreeMap<SocketAddr, (i32, ProcessorClient<Channel>)>;
+
+/// The front end's side.
+#[derive(Clone)]
+pub struct Processors(Arc<watch::Sender<Reachable>>);
+
+impl Processors {
+    /// `name` is the `host:port` of a headless Service.
+    pub fn start(name: String, credentials: watch::Receiver<PeerCredentials>, tasks: &mut JoinSet<()>) -> Self {
+        let processors = Self(Arc::default());
+        tasks.spawn(processors.clone().discover(name, credentials));
+        processors
+    }
+
+    pub async fn best(&self) -> ProcessorClient<Channel> {
+        let mut reachable = self.0.subscribe();
+        let reachable = reachable.wait_for(|reachable| !reachable.is_empty()).await.expect("we hold the sender");
+        reachable.values().min_by_key(|(role, _)| *role).expect("not empty").1.clone()
+    }
+
+    /// Tries again only where the request is known not to have been acted on.
+    pub async fn allocate(&self, namespace: &str, spec: &AllocationSpec) -> Result<AllocationStatus, AllocationError> {
+        let call = Call { namespace: namespace.into(), spec: encode(spec).to_string() };
+        loop {
+            match self.best().await.allocate(call.clone()).await {
+                Ok(answer) => {
+                    return serde_json::from_str(&answer.get_ref().status)
+                        .map_err(|error| AllocationError::NotStored(error.to_string()));
+                }
+                Err(status) if status.code() == Code::FailedPrecondition || was_never_sent(&status) => {}
+                Err(status) if status.code() == Code::ResourceExhausted => return Err(AllocationError::Overloaded),
+                Err(status) => return Err(AllocationError::NotStored(status.message().into())),
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    async fn discover(self, name: String, credentials: watch::Receiver<PeerCredentials>) {
+        let (mut followers, mut followed) = (JoinSet::new(), HashSet::new());
+        loop {
+            while let Some(Ok(address)) = followers.try_join_next() {
+                followed.remove(&address);
+            }
+            // The name has no addresses while no processor is ready.
+            for address in
+                tokio::net::lookup_host(&name).await.into_iter().flatten().filter(|address| followed.insert(*address))
+            {
+                let (processors, credentials) = (self.clone(), credentials.borrow().clone());
+                followers.spawn(async move {
+                    if let Err(error) = processors.follow(address, credentials).await {
+                        tracing::debug!(%address, "a processor is out of reach: {error}");
+                    }
+                    processors.0.send_modify(|reachable| drop(reachable.remove(&address)));
+                    address
+                });
+            }
+            tokio::time::sleep(LOOKUP_PERIOD).await;
+        }
+    }
+
+    async fn follow(&self, address: SocketAddr, credentials: PeerCredentials) -> Result<(), tower::BoxError> {
+        let tls = ClientTlsConfig::new()
+            .domain_name(PROCESSOR_HOST)
+            .ca_certificate(Certificate::from_pem(credentials.ca))
+            .identity(Identity::from_pem(credentials.identity.certificate, credentials.identity.key));
+        let endpoint = Endpoint::try_from(format!("https://{address}"))?
+            .tls_config(tls)?
+            .connect_timeout(PATIENCE)
+            .http2_keep_alive_interval(LOOKUP_PERIOD)
+            .keep_alive_timeout(PATIENCE);
+        let mut client = ProcessorClient::new(endpoint.connect().await?);
+        let mut standings = client.follow(Hello {}).await?.into_inner();
+        while let Some(Standing { role }) = standings.message().await? {
+            self.0.send_modify(|reachable| drop(reachable.insert(address, (role, client.clone()))));
+        }
+        Ok(())
+    }
+}
+
+fn was_never_sent(status: &Status) -> bool {
+    let mut causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
+    causes.any(|cause| {
+        cause.is::<tonic::ConnectError>() || cause.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_canceled)
+    })
+}

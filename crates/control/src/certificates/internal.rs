@@ -1,0 +1,141 @@
+//! The certificates that no user handles: those of the webhooks, and between front ends and processors.
+
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::stream;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{
+    api::{Patch, PatchParams},
+    core::Request,
+};
+use rustls::ServerConfig;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use stadion_api::{
+    kinds::Kind,
+    meta::Key,
+    remote::{Remote, RemoteError},
+};
+use tokio::sync::watch;
+
+use super::{CertificateError, Vault, changes, entry, identity};
+use crate::tls::{self, Authority, Clients, Identity};
+
+/// The name in every processor's certificate, as they are dialled by address.
+pub const PROCESSOR_HOST: &str = "stadion-processor";
+const PROCESSOR: &str = "stadion-processor-tls";
+const PROCESSOR_AUTHORITY: &str = "stadion-processor-authority";
+const WEBHOOK_AUTHORITY: &str = "stadion-webhook-authority";
+
+/// The objects that tell the API server to trust the extensions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WebhookTrust {
+    Mutating,
+    Validating,
+    ApiService,
+}
+
+#[derive(Clone)]
+pub struct PeerCredentials {
+    pub identity: Identity,
+    pub ca: String,
+}
+
+/// Agones' chart writes `server.crt`, and cert-manager `tls.crt`.
+fn webhook_identity(secret: &Secret) -> Identity {
+    identity(secret, if entry(secret, "server.crt").is_empty() { "tls" } else { "server" })
+}
+
+fn front_proxy() -> Key {
+    Key::new("kube-system", "extension-apiserver-authentication")
+}
+
+impl Vault {
+    pub async fn provide_webhook(&self, secret: &str, service: &str) -> Result<(), CertificateError> {
+        let (authority, hosts) =
+            (self.authority(WEBHOOK_AUTHORITY).await?, [format!("{service}.{}.svc", self.namespace)]);
+        self.provide((self.key(secret), "server"), &authority, &hosts, Authority::issue_server).await.map(drop)
+    }
+
+    /// Writes the `caBundle`: the Secret's authority or, where it names none, the served certificate itself.
+    pub async fn inject_trust(&self, secret: &str, target: WebhookTrust) -> Result<(), CertificateError> {
+        let secret = self.read(secret).await?;
+        let ca = Some(entry(&secret, "ca.crt")).filter(|ca| !ca.is_empty());
+        let bundle = BASE64_STANDARD.encode([ca.unwrap_or_default(), webhook_identity(&secret).certificate].join("\n"));
+        let hook = |kind, name, hook| {
+            let patch = json!({"webhooks": [{"name": hook, "clientConfig": {"caBundle": bundle}}]});
+            (
+                format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations"),
+                name,
+                Patch::Strategic(patch),
+            )
+        };
+        let (collection, name, patch) = match target {
+            WebhookTrust::Mutating => hook("mutating", "agones-mutation-webhook", "mutations.agones.dev"),
+            WebhookTrust::Validating => hook("validating", "agones-validation-webhook", "validations.agones.dev"),
+            WebhookTrust::ApiService => {
+                let patch = Patch::Merge(json!({"spec": {"caBundle": bundle}}));
+                ("/apis/apiregistration.k8s.io/v1/apiservices".into(), "v1.allocation.agones.dev", patch)
+            }
+        };
+        let request = |_| Request::new(collection).patch(name, &PatchParams::default(), &patch);
+        Ok(Remote::<IgnoredAny>::of_kind(&self.client, Kind::Secret).call::<IgnoredAny>("", request).await.map(drop)?)
+    }
+
+    /// Asks callers for the API server's front-proxy certificate, which webhook calls do not carry.
+    pub async fn follow_extensions(&self, secret: &str) -> watch::Receiver<Arc<ServerConfig>> {
+        let ticks = stream::select(
+            changes::<Secret>(&self.client, &self.key(secret)),
+            changes::<ConfigMap>(&self.client, &front_proxy()),
+        );
+        let secret = secret.to_owned();
+        let load = move |vault: Self| {
+            let secret = secret.clone();
+            async move {
+                let ca = vault.front_proxy_setting("requestheader-client-ca-file").await?;
+                Ok(tls::server_config(&webhook_identity(&vault.read(&secret).await?), Clients::KnownOrAnonymous(&ca))?)
+            }
+        };
+        self.follow(ticks, load).await
+    }
+
+    /// The names under which the API server calls. None at all means any.
+    pub async fn follow_api_server_names(&self) -> watch::Receiver<Vec<String>> {
+        let load = |vault: Self| async move {
+            Ok(serde_json::from_str(&vault.front_proxy_setting("requestheader-allowed-names").await?)
+                .unwrap_or_default())
+        };
+        self.follow(changes::<ConfigMap>(&self.client, &front_proxy()), load).await
+    }
+
+    async fn front_proxy_setting(&self, name: &str) -> Result<String, RemoteError> {
+        let settings = Remote::<ConfigMap>::new(&self.client).get(&front_proxy()).await?;
+        Ok(settings.and_then(|settings| settings.data?.remove(name)).unwrap_or_default())
+    }
+
+    pub async fn provide_processor(&self) -> Result<(), CertificateError> {
+        let authority = self.authority(PROCESSOR_AUTHORITY).await?;
+        self.provide((self.key(PROCESSOR), "tls"), &authority, &[PROCESSOR_HOST.into()], Authority::issue_peer)
+            .await
+            .map(drop)
+    }
+
+    async fn peer_credentials(&self) -> Result<PeerCredentials, CertificateError> {
+        let secret = self.read(PROCESSOR).await?;
+        Ok(PeerCredentials { identity: identity(&secret, "tls"), ca: entry(&secret, "ca.crt") })
+    }
+
+    pub async fn follow_front_end(&self) -> watch::Receiver<PeerCredentials> {
+        let load = |vault: Self| async move { vault.peer_credentials().await };
+        self.follow(changes::<Secret>(&self.client, &self.key(PROCESSOR)), load).await
+    }
+
+    pub async fn follow_processor(&self) -> watch::Receiver<Arc<ServerConfig>> {
+        let load = |vault: Self| async move {
+            let PeerCredentials { identity, ca } = vault.peer_credentials().await?;
+            Ok(tls::server_config(&identity, Clients::Known(&ca))?)
+        };
+        self.follow(changes::<Secret>(&self.client, &self.key(PROCESSOR)), load).await
+    }
+}

@@ -1,0 +1,119 @@
+//! Leader election on a Lease. It saves duplicate work; safety never rests on it.
+//!
+//! Leases are timed by how long this process has seen them unchanged, so no two clocks are ever compared.
+
+use std::{pin::pin, time::Duration};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
+use kube::{Client, runtime::watcher};
+use serde_json::{Value, json};
+use stadion_api::{
+    meta::{Key, Object},
+    patch,
+    remote::{Remote, RemoteError},
+};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timings {
+    pub lease_duration: Duration,
+    /// A leader that could not renew for this long stands down.
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+pub struct Election {
+    leases: Remote<Lease>,
+    key: Key,
+    identity: String,
+    timings: Timings,
+}
+
+fn holder(lease: &Lease) -> &str {
+    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
+}
+
+impl Election {
+    pub fn new(client: &Client, key: Key, identity: &str, timings: Timings) -> Self {
+        Self { leases: Remote::new(client), key, identity: identity.into(), timings }
+    }
+
+    /// Returns once this process leads. The watch makes it notice a release at once.
+    pub async fn acquire(&self) {
+        let by_name = watcher::Config::default().fields(&format!("metadata.name={}", self.key.name()));
+        let mut changes = pin!(self.leases.watch(self.key.namespace(), by_name));
+        let mut seen = (String::new(), Instant::now());
+        loop {
+            match self.try_acquire(&mut seen).await {
+                Ok(true) => return,
+                Err(error) if !error.is_conflict() => {
+                    tracing::warn!(lease = %self.key, "cannot stand for election: {error}")
+                }
+                _ => {}
+            }
+            let _ = timeout(self.timings.retry_period, changes.next()).await;
+        }
+    }
+
+    /// `seen` is the last version read, and since when.
+    async fn try_acquire(&self, seen: &mut (String, Instant)) -> Result<bool, RemoteError> {
+        let mut claim = self.renewal();
+        claim["spec"]["acquireTime"] = claim["spec"]["renewTime"].clone();
+        let Some(lease) = self.leases.get(&self.key).await? else {
+            claim["metadata"] = json!({"name": self.key.name()});
+            return self.leases.create(self.key.namespace(), claim).await.map(|_| true);
+        };
+        if seen.0 != lease.resource_version() {
+            *seen = (lease.resource_version().into(), Instant::now());
+        }
+        let spec = lease.spec.clone().unwrap_or_default();
+        let term = Duration::from_secs(spec.lease_duration_seconds.unwrap_or_default().unsigned_abs().into());
+        if !["", &self.identity].contains(&holder(&lease)) && seen.1.elapsed() < term {
+            return Ok(false);
+        }
+        claim["spec"]["leaseTransitions"] = spec.lease_transitions.unwrap_or_default().saturating_add(1).into();
+        self.leases.patch(&self.key, &patch::guarded(&lease, claim)).await.map(|_| true)
+    }
+
+    /// Renews the Lease, and returns when this process no longer leads.
+    pub async fn hold(&self) {
+        let mut deadline = Instant::now() + self.timings.renew_deadline;
+        loop {
+            sleep(self.timings.retry_period).await;
+            let asked = Instant::now();
+            match timeout_at(deadline, self.write_if_ours(self.renewal())).await {
+                Ok(Ok(true)) => deadline = asked + self.timings.renew_deadline,
+                Ok(Err(error)) if Instant::now() < deadline => {
+                    tracing::warn!(lease = %self.key, "cannot renew: {error}")
+                }
+                _ => return,
+            }
+        }
+    }
+
+    /// Lets a standby take over without waiting out the Lease.
+    pub async fn release(&self) {
+        let released =
+            timeout(self.timings.retry_period, self.write_if_ours(json!({"spec": {"holderIdentity": ""}}))).await;
+        if !matches!(released, Ok(Ok(_))) {
+            tracing::warn!(lease = %self.key, "not released: a standby takes over when it expires");
+        }
+    }
+
+    async fn write_if_ours(&self, change: Value) -> Result<bool, RemoteError> {
+        match self.leases.get(&self.key).await?.filter(|lease| holder(lease) == self.identity) {
+            Some(lease) => self.leases.patch(&self.key, &patch::guarded(&lease, change)).await.map(|_| true),
+            None => Ok(false),
+        }
+    }
+
+    fn renewal(&self) -> Value {
+        json!({"spec": {
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": self.timings.lease_duration.as_secs_f64().ceil() as u32,
+            "renewTime": MicroTime(Timestamp::now()),
+        }})
+    }
+}

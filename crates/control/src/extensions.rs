@@ -1,0 +1,108 @@
+//! What the API server calls: the admission webhooks, and the aggregated API that serves GameServerAllocation.
+
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, Request, State},
+    http::StatusCode,
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+use stadion_api::{
+    admission,
+    gates::Gates,
+    json::{encode, text},
+    kinds::Kind,
+    schema::Schema,
+};
+use tokio::sync::watch;
+
+use crate::{
+    allocator::{Allocator, resource},
+    tls::Caller,
+};
+
+/// A review holds an object and the one that it replaces.
+const MAX_REVIEW_BYTES: usize = 8 << 20;
+
+pub fn router(gates: Gates, allocator: Allocator, api_server_names: watch::Receiver<Vec<String>>) -> Router {
+    const KIND: Kind = Kind::GameServerAllocation;
+    let resources = json!({
+        "apiVersion": "v1",
+        "kind": "APIResourceList",
+        "groupVersion": KIND.api_version(),
+        "resources": [{
+            "name": KIND.plural(),
+            "singularName": KIND.singular(),
+            "kind": KIND.name(),
+            "shortNames": KIND.short_names(),
+            "namespaced": true,
+            "verbs": ["create"],
+        }],
+    });
+    let open_api_2 =
+        json!({"swagger": "2.0", "info": {"title": "Stadion", "version": stadion_api::VERSION}, "paths": {}});
+    let aggregated = resource::router(allocator)
+        .route(&format!("/apis/{}", KIND.api_version()), get(Json(resources)))
+        // This makes the API server ask for the plain list above.
+        .route("/apis", get(StatusCode::NOT_ACCEPTABLE))
+        .route("/openapi/v2", get(Json(open_api_2)))
+        .route("/openapi/v3", get(Json(json!({"paths": {}}))))
+        .route_layer(middleware::from_fn_with_state(api_server_names, only_api_server));
+    Router::new()
+        .route("/mutate", post(async move |Json(review)| answer(review, |kind, request| mutate(kind, request, gates))))
+        .route(
+            "/validate",
+            post(async move |Json(review)| answer(review, |kind, request| validate(kind, request, gates))),
+        )
+        .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
+        .merge(aggregated)
+}
+
+/// The API server has checked the user's right to allocate. Anyone else would skip that check.
+async fn only_api_server(State(names): State<watch::Receiver<Vec<String>>>, request: Request, next: Next) -> Response {
+    let is_allowed = request.extensions().get::<Caller>().is_some_and(|caller| {
+        let names = names.borrow();
+        names.is_empty() || names.iter().any(|name| *name == *caller.common_name)
+    });
+    if is_allowed {
+        next.run(request).await
+    } else {
+        (StatusCode::UNAUTHORIZED, "call through the Kubernetes API server\n").into_response()
+    }
+}
+
+fn answer(review: Value, decide: impl FnOnce(Kind, &Value) -> Value) -> Json<Value> {
+    let request = &review["request"];
+    let kind = Kind::of(text(&request["object"]["apiVersion"]), text(&request["object"]["kind"]));
+    let mut response = kind.map_or(json!({"allowed": true}), |kind| decide(kind, request));
+    response["uid"] = request["uid"].clone();
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}
+
+fn mutate(kind: Kind, request: &Value, gates: Gates) -> Value {
+    let mut object = request["object"].clone();
+    Schema::of(kind).conform(&mut object);
+    admission::mutate(kind, &mut object, request["operation"] == "CREATE", gates);
+    let patch = encode(&json_patch::diff(&request["object"], &object)).to_string();
+    json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)})
+}
+
+fn validate(kind: Kind, request: &Value, gates: Gates) -> Value {
+    let (mut object, old) = (request["object"].clone(), Some(&request["oldObject"]).filter(|old| !old.is_null()));
+    // What was once accepted must stay able to lose its finalizers.
+    if old.is_some_and(|old| old["spec"] == object["spec"]) {
+        return json!({"allowed": true});
+    }
+    // The CRD cannot say all that the schema does, such as what a quantity is.
+    let schema = Schema::of(kind);
+    schema.conform(&mut object);
+    match schema.check(&object).and_then(|()| admission::validate(kind, &object, old, gates)) {
+        Ok(()) => json!({"allowed": true}),
+        Err(problems) => {
+            json!({"allowed": false, "status": problems.into_status(kind, text(&object["metadata"]["name"]))})
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What every component has: common flags, a client, probes, and a way to stop.
+
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use futures::{FutureExt, future::BoxFuture};
+use kube::Client;
+use stadion_api::{gates::Gates, meta::Key, names};
+use stadion_control::{
+    certificates::Vault,
+    election::{Election, Timings},
+};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    task::JoinSet,
+};
+use tracing::Level;
+
+#[derive(clap::Args)]
+pub struct Common {
+    /// The namespace that Stadion is installed in
+    #[arg(long, env = "POD_NAMESPACE", default_value = names::SYSTEM_NAMESPACE)]
+    pub namespace: String,
+
+    /// Agones' feature gates, as in "PlayerTracking=true&CountsAndLists=true"
+    #[arg(long, env = "FEATURE_GATES", default_value = "", hide_default_value = true)]
+    pub feature_gates: Gates,
+
+    #[arg(long, env = "LOG_LEVEL", default_value = "info", value_parser = log_level)]
+    log_level: Level,
+
+    /// The port of /live, /ready and /metrics
+    #[arg(long, default_value_t = 8080)]
+    probe_port: u16,
+
+    /// How many writes to the API server may be under way at once
+    #[arg(long, default_value = "100")]
+    pub workers: std::num::NonZeroUsize,
+
+    /// How long to keep serving after SIGTERM, while traffic moves away
+    #[arg(long, default_value = "0s", value_parser = duration)]
+    drain: Duration,
+}
+
+#[derive(clap::Args)]
+pub struct Candidacy {
+    /// This process's name in the Lease
+    #[arg(long, env = "POD_NAME", default_value_t = names::generate("stadion-"), hide_default_value = true)]
+    identity: String,
+
+    #[arg(long, default_value = "15s", value_parser = duration)]
+    lease_duration: Duration,
+
+    #[arg(long, default_value = "10s", value_parser = duration)]
+    renew_deadline: Duration,
+
+    #[arg(long, default_value = "2s", value_parser = duration)]
+    retry_period: Duration,
+}
+
+impl Candidacy {
+    pub fn election(&self, component: &Component, lease: &str) -> Result<Election> {
+        let Self { identity, lease_duration, renew_deadline, retry_period } = self;
+        ensure!(
+            lease_duration > renew_deadline && renew_deadline > retry_period && !retry_period.is_zero(),
+            "--lease-duration must be longer than --renew-deadline, and that than --retry-period"
+        );
+        let timings =
+            Timings { lease_duration: *lease_duration, renew_deadline: *renew_deadline, retry_period: *retry_period };
+        Ok(Election::new(&component.client, Key::new(&component.namespace, lease), identity, timings))
+    }
+}
+
+/// As Go writes one: `500ms`, `1m30s`.
+pub fn duration(text: &str) -> Result<Duration> {
+    Ok(text.parse::<jiff::SignedDuration>()?.try_into()?)
+}
+
+/// Also takes the names of Agones' logger.
+pub fn log_level(text: &str) -> Result<Level> {
+    Ok(match text.to_ascii_lowercase().as_str() {
+        "warning" => Level::WARN,
+        "fatal" | "panic" => Level::ERROR,
+        other => other.parse()?,
+    })
+}
+
+/// Listens from now on, so that a signal during start-up is not lost.
+pub fn stop_signal() -> io::Result<BoxFuture<'static, ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    }
+    .boxed())
+}
+
+pub async fn connect() -> Result<Client> {
+    Client::try_default().await.context("cannot reach Kubernetes: this needs a service account or a kubeconfig")
+}
+
+/// On every address of both IP families, or of IPv4 where the Pod has no other.
+pub async fn listen(port: u16) -> Result<TcpListener> {
+    let anywhere: [std::net::SocketAddr; 2] =
+        [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
+    TcpListener::bind(&anywhere[..]).await.with_context(|| format!("cannot listen on port {port}"))
+}
+
+pub fn serve_plain(listener: TcpListener, router: Router) -> impl Future<Output = ()> {
+    use axum::serve::ListenerExt;
+    axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).into_future().map(drop)
+}
+
+#[derive(Clone, Copy)]
+struct Health {
+    /// What keeps it from being ready.
+    blocker: Option<&'static str>,
+    is_leader: bool,
+}
+
+pub struct Component {
+    pub client: Client,
+    pub namespace: String,
+    pub vault: Vault,
+    health: watch::Sender<Health>,
+    drain: Duration,
+}
+
+impl Component {
+    /// Serves the probes, not yet ready.
+    pub async fn start(common: &Common, tasks: &mut JoinSet<()>) -> Result<Self> {
+        crate::logging::start(common.log_level);
+        let health = watch::Sender::new(Health { blocker: Some("starting"), is_leader: false });
+        let probes =
+            Router::new().route("/live", get("ok")).route("/ready", get(ready)).route("/metrics", get(metrics));
+        tasks.spawn(serve_plain(listen(common.probe_port).await?, probes.with_state(health.subscribe())));
+        let client = connect().await?;
+        tracing::info!(version = stadion_api::VERSION, "starting");
+        let vault = Vault::new(&client, &common.namespace);
+        Ok(Self { client, namespace: common.namespace.clone(), vault, health, drain: common.drain })
+    }
+
+    pub fn wait_for(&self, blocker: &'static str) {
+        self.health.send_modify(|health| health.blocker = Some(blocker));
+    }
+
+    pub fn set_ready(&self) {
+        tracing::info!("ready");
+        self.health.send_modify(|health| health.blocker = None);
+    }
+
+    pub fn set_leader(&self, is_leader: bool) {
+        tracing::info!("{}", if is_leader { "leading" } else { "no longer leading" });
+        self.health.send_modify(|health| health.is_leader = is_leader);
+    }
+
+    /// Fails `/ready`, and returns when traffic has had time to move away.
+    pub async fn drain(&self) {
+        tracing::info!("draining for {:?}", self.drain);
+        self.wait_for("draining");
+        tokio::time::sleep(self.drain).await;
+    }
+}
+
+async fn ready(State(health): State<watch::Receiver<Health>>) -> (StatusCode, &'static str) {
+    health.borrow().blocker.map_or((StatusCode::OK, "ok"), |blocker| (StatusCode::SERVICE_UNAVAILABLE, blocker))
+}
+
+async fn metrics(State(health): State<watch::Receiver<Health>>) -> ([(&'static str, &'static str); 1], String) {
+    let Health { blocker, is_leader } = *health.borrow();
+    let text = format!(
+        "# TYPE agones_healthcheck_status gauge\nagones_healthcheck_status{{check=\"ready\"}} {}\n\
+         # TYPE stadion_leader gauge\nstadion_leader {}\n",
+        u8::from(blocker.is_some()),
+        u8::from(is_leader),
+    );
+    ([("content-type", "text/plain; version=0.0.4")], text)
+}

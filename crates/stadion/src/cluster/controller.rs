@@ -1,0 +1,124 @@
+//! `stadion controller`.
+
+use anyhow::Result;
+use serde_json::{Map, Value};
+use stadion_control::{ControlPlane, Settings, selection::Selection};
+use stadion_planning::{
+    ports::{PortBook, PortRange},
+    set::Limits,
+};
+use tokio::task::JoinSet;
+
+use super::{
+    certificates,
+    component::{self, Candidacy, Common, Component},
+};
+
+const LEASE: &str = "agones-controller-lock";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Whether replicas elect one of them to do the work
+    #[arg(long, env = "LEADER_ELECTION", default_value_t = false, num_args = 0..=1, require_equals = true, default_missing_value = "true", action = clap::ArgAction::Set)]
+    leader_election: bool,
+
+    /// Which to run, with commas between: * is all, NAME enables, -NAME disables, and the first mention wins
+    #[arg(long, default_value = "*", allow_hyphen_values = true)]
+    controllers: Selection,
+
+    /// The ports to give to game servers; repeat it as NAME=A-B for named ranges [default: 7000-8000]
+    #[arg(long = "port-range", value_name = "A-B")]
+    port_ranges: Vec<PortRange>,
+
+    /// The image of the SDK server, which is Stadion's own
+    #[arg(long)]
+    sidecar_image: String,
+
+    /// Further fields of the SDK server's container, as JSON
+    #[arg(long, default_value = "{}", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+    sidecar_fields: Map<String, Value>,
+
+    /// A Secret, in each game namespace, for pulling that image; may be repeated
+    #[arg(long = "sidecar-pull-secret", value_name = "NAME")]
+    sidecar_pull_secrets: Vec<String>,
+
+    /// The least time between an SDK server's writes
+    #[arg(long, default_value = "500ms", value_parser = |text: &str| component::duration(text).map(|_| text.to_owned()))]
+    sidecar_write_interval: String,
+
+    #[arg(long, default_value = "agones-sdk")]
+    sdk_service_account: String,
+
+    #[arg(long, default_value_t = Limits::default().creations_per_pass)]
+    creations_per_pass: usize,
+
+    #[arg(long, default_value_t = Limits::default().removals_per_pass)]
+    removals_per_pass: usize,
+
+    /// How many servers of one set may be starting at once
+    #[arg(long, default_value_t = Limits::default().starting)]
+    max_starting: usize,
+
+    #[command(flatten)]
+    certificates: certificates::Args,
+    #[command(flatten)]
+    candidacy: Candidacy,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let (stop, mut tasks) = (component::stop_signal()?, JoinSet::new());
+    let settings = settings(&args)?;
+    let component = Component::start(&args.common, &mut tasks).await?;
+    let election = args.candidacy.election(&component, LEASE)?;
+    component.set_ready();
+
+    // Never returns. Dropping it stops the controllers.
+    let work = async || {
+        component.set_leader(true);
+        let certificates = async {
+            if args.controllers.has("certificates") {
+                certificates::keep_current(&component, &args.certificates).await;
+            }
+        };
+        let _running = tokio::join!(ControlPlane::start(&component.client, settings.clone()), certificates);
+        std::future::pending::<()>().await;
+    };
+    let campaign = async {
+        loop {
+            election.acquire().await;
+            tokio::select! {
+                () = work() => {}
+                () = election.hold() => component.set_leader(false),
+            }
+        }
+    };
+    tokio::select! {
+        () = campaign, if args.leader_election => {}
+        () = work(), if !args.leader_election => {}
+        () = stop => {}
+    }
+    if args.leader_election {
+        election.release().await;
+    }
+    Ok(())
+}
+
+fn settings(args: &Args) -> Result<Settings> {
+    let mut settings = Settings::new(args.common.feature_gates, PortBook::new(args.port_ranges.clone())?);
+    settings.controllers = args.controllers.clone();
+    settings.parallel_writes = args.common.workers.get();
+    settings.set_limits = Limits {
+        creations_per_pass: args.creations_per_pass,
+        removals_per_pass: args.removals_per_pass,
+        starting: args.max_starting,
+    };
+    let pods = &mut settings.pods;
+    pods.sidecar_image.clone_from(&args.sidecar_image);
+    pods.sidecar_fields.clone_from(&args.sidecar_fields);
+    pods.pull_secrets.clone_from(&args.sidecar_pull_secrets);
+    pods.write_interval.clone_from(&args.sidecar_write_interval);
+    pods.service_account.clone_from(&args.sdk_service_account);
+    Ok(settings)
+}

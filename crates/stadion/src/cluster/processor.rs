@@ -1,0 +1,71 @@
+//! `stadion processor`.
+
+use anyhow::Result;
+use stadion_control::{
+    allocator::{
+        Allocator,
+        relay::{self, Role},
+    },
+    tls,
+};
+use tokio::{sync::watch, task::JoinSet};
+
+use super::component::{self, Candidacy, Common, Component, listen};
+
+const LEASE: &str = "agones-processor-lock";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where front ends connect
+    #[arg(long, default_value_t = 9090)]
+    port: u16,
+
+    #[command(flatten)]
+    candidacy: Candidacy,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let (mut stop, mut tasks) = (component::stop_signal()?, JoinSet::new());
+    let component = Component::start(&args.common, &mut tasks).await?;
+    let election = args.candidacy.election(&component, LEASE)?;
+    let start = async {
+        component.wait_for("waiting for its certificate");
+        let config = component.vault.follow_processor().await;
+        component.wait_for("listing the game servers");
+        (
+            config,
+            Allocator::start(&component.client, args.common.feature_gates, args.common.workers.get(), &mut tasks).await,
+        )
+    };
+    let (config, allocator) = tokio::select! {
+        started = start => started,
+        () = &mut stop => return Ok(()),
+    };
+    let role = watch::Sender::new(Role::Standby);
+    tasks.spawn(tls::serve(listen(args.port).await?, relay::router(allocator.clone(), role.subscribe()), config));
+    component.set_ready();
+
+    let take = |new| {
+        if (role.send_replace(new) == Role::Leader) != (new == Role::Leader) {
+            component.set_leader(new == Role::Leader);
+        }
+    };
+    let campaign = async {
+        loop {
+            election.acquire().await;
+            take(Role::Leader);
+            election.hold().await;
+            take(Role::Standby);
+        }
+    };
+    tokio::select! {
+        () = campaign => {}
+        () = stop => {}
+    }
+    take(Role::Draining);
+    tokio::join!(election.release(), component.drain());
+    allocator.drain().await;
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! `cargo xtask`: the jobs that are more than one cargo command.
+
+mod e2e;
+mod image;
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+const USAGE: &str = "usage:
+  cargo xtask image [NAME:TAG]   write target/stadion-image.tar, an image of the release build
+  cargo xtask e2e [--keep]       run the suites on a Kubernetes cluster made here (needs root); --keep leaves it up";
+
+fn main() -> Result<()> {
+    env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
+    let words: Vec<_> = env::args().skip(1).collect();
+    match words.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+        ["image"] => release_image(concat!("stadion:", env!("CARGO_PKG_VERSION"))),
+        ["image", name] if !name.starts_with('-') => release_image(name),
+        ["e2e"] => e2e::run(false),
+        ["e2e", "--keep"] => e2e::run(true),
+        _ => bail!(USAGE),
+    }
+}
+
+fn release_image(name: &str) -> Result<()> {
+    run(cargo().args(["build", "--release", "--locked"]))?;
+    let archive = target().join("stadion-image.tar");
+    image::write(&target().join("release/stadion"), name, &archive)?;
+    println!("wrote {} as {name}: {:.1} MiB", archive.display(), archive.metadata()?.len() as f64 / f64::from(1 << 20));
+    Ok(())
+}
+
+fn cargo() -> Command {
+    Command::new(env!("CARGO"))
+}
+
+fn target() -> PathBuf {
+    env::var_os("CARGO_TARGET_DIR").map_or("target".into(), PathBuf::from)
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed: {status}");
+    Ok(())
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
