@@ -2,12 +2,12 @@
 
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{cargo, image, run as execute, target};
 
 const IMAGE: [&str; 3] = ["registry.test", "stadion", "e2e"];
-/// Each with how many tests run at once. The last changes the installation, and ends by removing it.
+/// Each with how many tests run at once. The last changes the installation.
 const SUITES: [(&str, &str); 4] = [("contract", "4"), ("behaviour", "3"), ("cluster", "2"), ("operations", "1")];
 
 fn cluster(words: &[&str]) -> Command {
@@ -44,6 +44,7 @@ fn install_and_test() -> Result<()> {
         ["run", "helm", "install", "agones", "deploy/helm/stadion", "-n", "agones-system", "--create-namespace"];
     execute(cluster(&install).args(["--set", &image, "--values", "xtask/values.yaml"]))?;
     execute(&mut cluster(&["settle"]))?;
+    let mut failed = Vec::new();
     for (suite, threads) in SUITES {
         let test = [
             "run",
@@ -57,7 +58,10 @@ fn install_and_test() -> Result<()> {
             "--test-threads",
             threads,
         ];
-        execute(cluster(&test).env("STADION_TEST_IMAGE", &name))?;
+        if execute(cluster(&test).env("STADION_TEST_IMAGE", &name)).is_err() {
+            failed.push(suite);
+        }
     }
+    ensure!(failed.is_empty(), "these suites failed: {}", failed.join(", "));
     Ok(())
 }

@@ -7,7 +7,7 @@ use stadion_api::{
     kinds::Kind,
 };
 
-use crate::{config_map, send, support::Space};
+use crate::{config_map, send, support::{Engine, Space}};
 
 async fn watch(space: &Space, query: &str) -> BoxStream<'static, Value> {
     let url = format!("{}?watch=true&timeoutSeconds=60&{query}", Kind::ConfigMap.path(&space.name));
@@ -45,9 +45,11 @@ async fn a_watch_resumes_from_a_list_and_leaving_the_selector_is_a_deletion() {
     assert_eq!(next(&mut events, 5).await, ["ADDED a", "MODIFIED a", "DELETED a", "ADDED outsider", "DELETED before"]);
 }
 
+/// Always on the embedded server: kube-apiserver needs a newer etcd for this than the test cluster has.
 #[tokio::test]
 async fn initial_events_end_with_a_bookmark() {
-    let space = Space::new().await;
+    let engine = Engine::start(&[]);
+    let space = Space::of(&engine).await;
     space.create(labelled("a")).await;
     space.create(labelled("b")).await;
     let query = "fieldSelector=metadata.name%3Da&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true";

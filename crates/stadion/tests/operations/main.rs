@@ -1,1 +1,186 @@
+//! What operators do to an installation. These run one at a time and in order of name.
 
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::{cell::Cell, collections::HashSet};
+
+use futures::{StreamExt, future::join_all, stream};
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::json;
+use stadion_api::{
+    game_server::{GameServer, State},
+    kinds::Kind,
+    meta::{Key, Object},
+    pod::Pod,
+    proto::allocation::{AllocationRequest, CounterAction, GameServerSelector},
+    remote::Remote,
+};
+use stadion_control::tls::Authority;
+
+use crate::support::{
+    Matchmaker, Space, cluster_image, demo_game, development_server, game_server, service_ip, talk, tool, until,
+};
+
+fn system(words: &str) -> String {
+    tool(&format!("kubectl -n agones-system {words}")).success()
+}
+
+fn leader(lease: &str) -> String {
+    system(&format!("get lease agones-{lease}-lock -o jsonpath={{.spec.holderIdentity}}"))
+}
+
+fn helm(program: &str, verb: &str, settings: &str) {
+    let image = cluster_image().unwrap();
+    let (repository, tag) = image.split_once(':').unwrap();
+    let image = format!("image.repository={repository},image.tag={tag}");
+    tool(&format!(
+        "{program} {verb} agones deploy/helm/stadion -n agones-system -f xtask/values.yaml --set {image},{settings}"
+    ))
+    .success();
+    tool("xtask/cluster settle").success();
+}
+
+fn allocator_url() -> String {
+    format!("https://{}", service_ip("agones-allocator"))
+}
+
+async fn shared_server(space: &Space) -> AllocationRequest {
+    space.create(development_server("shared", json!({"counters": {"seats": {"capacity": 1_000_000}}}))).await;
+    space.allocate(json!({})).await;
+    let seat = CounterAction { action: Some("Increment".to_owned().into()), amount: Some(1.into()), capacity: None };
+    AllocationRequest {
+        namespace: space.name.clone(),
+        game_server_selectors: vec![GameServerSelector { game_server_state: 1, ..Default::default() }],
+        counters: [("seats".into(), seat)].into(),
+        ..Default::default()
+    }
+}
+
+#[tokio::test]
+async fn a_stopping_controller_hands_over_and_losses_meanwhile_are_noticed() {
+    let space = Space::new().await;
+    space.create(game_server("victim", demo_game(&[]))).await;
+    space.server_in("victim", State::Ready).await;
+    let old = leader("controller");
+    system(&format!("delete pod {old}"));
+    assert_ne!(leader("controller"), old, "the Lease was not released");
+
+    system("scale deployment agones-controller --replicas=0");
+    system("wait --for=delete pod -l agones.dev/role=controller --timeout=90s");
+    tool(&format!("kubectl -n {} delete pod victim", space.name)).success();
+    system("scale deployment agones-controller --replicas=2");
+    space.server_in("victim", State::Unhealthy).await;
+}
+
+#[tokio::test]
+async fn b_rolling_every_front_end_and_processor_fails_no_allocation() {
+    let space = Space::new().await;
+    let request = shared_server(&space).await;
+    let (matchmaker, url) = (Matchmaker::of(&space).await, allocator_url());
+    let rolling = tokio::task::spawn_blocking(|| {
+        let deployments = "deployment agones-processor agones-allocator agones-extensions";
+        let old = system("get pods -l app=agones,agones.dev/role!=controller,agones.dev/role!=ping -o name")
+            .replace('\n', " ");
+        system(&format!("rollout restart {deployments}"));
+        system(&format!("wait --for=delete --timeout=180s {}", old.trim()));
+    });
+    let (mut client, mut seats) = (matchmaker.grpc(&url), 0);
+    let by_resource = json!({"selectors": [{"gameServerState": "Allocated"}], "counters": {"seats": {"action": "Increment", "amount": 1}}});
+    while !rolling.is_finished() {
+        client.allocate(request.clone()).await.unwrap();
+        space.request(by_resource.clone()).await;
+        seats += 2;
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
+    rolling.await.unwrap();
+    assert_eq!(space.get::<GameServer>("shared").await.unwrap().status.counters["seats"].count, seats);
+}
+
+#[tokio::test]
+async fn c_a_standby_processor_serves_while_a_dead_leader_still_holds_the_lease() {
+    let space = Space::new().await;
+    let request = shared_server(&space).await;
+    let mut client = Matchmaker::of(&space).await.grpc(&allocator_url());
+    // A holder that is no running processor is what a dead leader leaves behind.
+    let old = leader("processor");
+    system(
+        r#"patch lease agones-processor-lock --type=merge -p {"spec":{"holderIdentity":"dead","leaseDurationSeconds":3600}}"#,
+    );
+    system(&format!("delete pod {old} --grace-period=1"));
+    client.allocate(request).await.unwrap();
+    assert_eq!(leader("processor"), "dead");
+    system("delete lease agones-processor-lock");
+}
+
+#[tokio::test]
+async fn d_a_users_certificate_is_served_at_once_and_never_replaced() {
+    let space = Space::new().await;
+    let request = shared_server(&space).await;
+    let authority = Authority::new("studio").unwrap();
+    let own = authority.issue_server(&[service_ip("agones-allocator")]).unwrap();
+    let (secrets, key) = (Remote::<Secret>::new(&space.client), Key::new("agones-system", "allocator-tls"));
+    let note = json!({"annotations": {"stadion.dev/issued-for": "another name, which would make one of ours due"}});
+    let written = secrets
+        .patch(&key, &json!({"metadata": note, "stringData": {"tls.crt": own.certificate, "tls.key": own.key}}))
+        .await
+        .unwrap();
+    let matchmaker = Matchmaker { ca: authority.identity().certificate.clone(), ..Matchmaker::of(&space).await };
+    until("it is served", async || matchmaker.grpc(&allocator_url()).allocate(request.clone()).await.is_ok()).await;
+
+    // The client's Secret comes back in each round of checks, so two returns span a whole round.
+    for _ in 0..2 {
+        tool("kubectl delete secret allocator-client.default").success();
+        tool("kubectl wait --for=create secret/allocator-client.default --timeout=90s").success();
+    }
+    assert_eq!(secrets.get(&key).await.unwrap().unwrap().data, written.data);
+    system("delete secret allocator-tls");
+}
+
+#[tokio::test]
+async fn e_uninstalling_ends_no_match_and_helm_3_installs_with_the_other_gates() {
+    let space = Space::new().await;
+    space.create(game_server("playing", demo_game(&[]))).await;
+    let playing = space.allocate(json!({})).await;
+    tool("helm uninstall agones -n agones-system --wait --cascade foreground").success();
+    assert_eq!(talk(&playing, "alive").await, "playing: alive");
+    assert_eq!(space.get::<GameServer>("playing").await.unwrap().status.state, State::Allocated);
+
+    helm(
+        "helm3",
+        "install",
+        "agones.featureGates=SidecarContainers=false&ProcessorAllocator=false,agones.ping.install=false",
+    );
+    assert!(!system("get deployments -o name").contains("processor"));
+    talk(&playing, "EXIT").await;
+    space.wait_gone(Kind::GameServer, "playing").await;
+    a_legacy_sidecar_works(&space).await;
+    front_ends_that_write_for_themselves_give_no_server_twice(&space).await;
+}
+
+async fn a_legacy_sidecar_works(space: &Space) {
+    space.create(game_server("legacy", demo_game(&[]))).await;
+    let server = space.server_in("legacy", State::Ready).await;
+    let pod: Pod = space.get("legacy").await.unwrap();
+    assert_eq!(pod.spec.containers[0].name, "agones-gameserver-sidecar");
+    assert!(pod.annotation("agones.dev/ready-container-id").is_some());
+    talk(&server, "CRASH").await;
+    space.server_in("legacy", State::Unhealthy).await;
+}
+
+async fn front_ends_that_write_for_themselves_give_no_server_twice(space: &Space) {
+    let names: Vec<_> = (0..150).map(|number| format!("pool-{number}")).collect();
+    join_all(names.iter().map(|name| space.create(development_server(name, json!({}))))).await;
+    for name in &names {
+        space.server_in(name, State::Ready).await;
+    }
+    let (matchmaker, url) = (Matchmaker::of(space).await, allocator_url());
+    let (clients, turn): (Vec<_>, _) = ((0..12).map(|_| matchmaker.grpc(&url)).collect(), Cell::new(0));
+    let allocate = async || {
+        let mut client = clients[turn.replace(turn.get() + 1) % clients.len()].clone();
+        let request = AllocationRequest { namespace: space.name.clone(), ..Default::default() };
+        client.allocate(request).await.unwrap().into_inner().game_server_name
+    };
+    let given: HashSet<_> = stream::repeat_with(|| allocate()).take(names.len()).buffer_unordered(64).collect().await;
+    assert_eq!(given.len(), names.len());
+}

@@ -26,6 +26,11 @@ pub fn cluster_image() -> Option<String> {
     std::env::var("STADION_TEST_IMAGE").ok()
 }
 
+/// The cluster IP of one of Stadion's Services.
+pub fn service_ip(name: &str) -> String {
+    tool(&format!("kubectl -n agones-system get service {name} -o jsonpath={{.spec.clusterIP}}")).success()
+}
+
 /// Runs a program from the root of the repository. Words are split at spaces.
 pub fn tool(line: &str) -> Output {
     tool_with_input(line, "")

@@ -50,6 +50,11 @@ impl Space {
         Self { client: engine.client().await, name: "default".into(), engine: None }
     }
 
+    /// The cluster's default namespace, which the chart prepared.
+    pub async fn of_cluster() -> Self {
+        Self { client: Client::try_default().await.unwrap(), name: "default".into(), engine: None }
+    }
+
     pub fn key(&self, name: &str) -> Key {
         Key::new(&self.name, name)
     }
@@ -157,11 +162,13 @@ impl Space {
 
 impl Drop for Space {
     fn drop(&mut self) {
-        if cluster_image().is_some() {
+        if cluster_image().is_some() && self.engine.is_none() {
             if std::thread::panicking() {
                 eprintln!("{}", tool(&format!("kubectl -n {} get gameservers,pods,events", self.name)).out);
             }
-            tool(&format!("kubectl delete namespace {} --wait=false", self.name));
+            if self.name != "default" {
+                tool(&format!("kubectl delete namespace {} --wait=false", self.name));
+            }
         }
     }
 }

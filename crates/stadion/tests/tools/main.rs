@@ -1,5 +1,6 @@
-//! The real clients, unmodified: kubectl and Agones' Node.js SDK. Both must be installed; `.ci/run` shows how.
+//! The real clients, unmodified: kubectl, Helm 3 and 4, and Agones' Node.js SDK. They must be installed; `.ci/run` shows how.
 
+mod chart;
 mod kubectl;
 mod node_sdk;
 #[path = "../support/mod.rs"]

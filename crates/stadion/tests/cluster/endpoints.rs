@@ -1,0 +1,131 @@
+use std::time::Duration;
+
+use http::Method;
+use kube::Config;
+use serde_json::json;
+use stadion_api::{game_server::State, kinds::Kind, meta::Object, proto::allocation::AllocationRequest};
+use tokio::net::UdpSocket;
+
+use crate::support::{
+    Matchmaker, Space, demo_game, development_server, eventually, fleet, rest, service_ip, talk, tool,
+};
+
+#[tokio::test]
+async fn a_real_game_is_allocated_both_ways_and_survives_a_rolling_update() {
+    let space = Space::new().await;
+    space.create(fleet("arena", 3, demo_game(&[]))).await;
+    space.fleet_has("arena", 3, 0).await;
+
+    let mut allocator = Matchmaker::of(&space).await.grpc(&format!("https://{}", service_ip("agones-allocator")));
+    let request = AllocationRequest { namespace: space.name.clone(), ..Default::default() };
+    let name = allocator.allocate(request).await.unwrap().into_inner().game_server_name;
+    let matches = [space.server_in(&name, State::Allocated).await, space.allocate(json!({})).await];
+
+    space.patch(Kind::Fleet, "arena", json!({"spec": {"template": {"metadata": {"labels": {"build": "2"}}}}})).await;
+    let is_rolled = async || space.fleet_has("arena", 1, 2).await.iter().any(|server| server.label("build").is_some());
+    crate::support::until("the idle server is of the new build", is_rolled).await;
+    for server in matches {
+        assert_eq!(talk(&server, "EXIT").await, format!("{}: EXIT", server.name()));
+        space.wait_gone(Kind::Pod, server.name()).await;
+    }
+}
+
+#[tokio::test]
+async fn no_port_allocates_for_a_caller_without_its_credential() {
+    let space = Space::new().await;
+    space.create(development_server("only", json!({}))).await;
+    space.server_in("only", State::Ready).await;
+    let matchmaker = Matchmaker::of(&space).await;
+    let stranger = async |address: String, has_certificate: bool| {
+        let mut config: Config = matchmaker.config(&format!("https://{address}")).await;
+        config.accept_invalid_certs = true;
+        if !has_certificate {
+            config.auth_info = Default::default();
+        }
+        config
+    };
+    let body = json!({"namespace": space.name}).to_string();
+
+    let aggregated = stranger(service_ip("agones-controller-service"), false).await;
+    assert_eq!(
+        rest(&aggregated, Method::POST, &Kind::GameServerAllocation.path(&space.name), "{}").await.unwrap().0,
+        401
+    );
+    let anonymous = stranger(service_ip("agones-allocator"), false).await;
+    assert!(rest(&anonymous, Method::POST, "/gameserverallocation", &body).await.is_err());
+    let processor =
+        tool("kubectl -n agones-system get pods -l agones.dev/role=processor -o jsonpath={.items[0].status.podIP}")
+            .success();
+    assert!(rest(&stranger(format!("{processor}:9090"), true).await, Method::POST, "/", "").await.is_err());
+
+    let known = stranger(service_ip("agones-allocator"), true).await;
+    assert_eq!(rest(&known, Method::POST, "/gameserverallocation", &body).await.unwrap().1["gameServerName"], "only");
+}
+
+#[test]
+fn discovery_is_whole_and_the_crds_fit_client_side_apply() {
+    let resources = tool("kubectl api-resources --api-group allocation.agones.dev");
+    assert!(resources.errors.is_empty() && resources.out.contains("gameserverallocations"), "{}", resources.errors);
+    let crds = tool(concat!(env!("CARGO_BIN_EXE_stadion"), " crds")).success();
+    assert_eq!(
+        crate::support::tool_with_input("kubectl apply --dry-run=server -f -", crds).success().lines().count(),
+        5
+    );
+}
+
+#[tokio::test]
+async fn users_manifests_get_the_same_verdicts_as_on_one_machine() {
+    let space = Space::new().await;
+    let apply = |name: &str| {
+        tool(&format!(
+            "kubectl -n {} create --dry-run=server -f crates/stadion/tests/manifests/{name}.yaml",
+            space.name
+        ))
+    };
+    for name in [
+        "allocation-policies",
+        "bare-quantities",
+        "env-sources",
+        "none-ports-hardened",
+        "passthrough-ranges",
+        "sidecars",
+        "whole-app",
+    ] {
+        apply(name).success();
+    }
+    for (name, named) in [
+        ("bad-buffer-zero", "bufferSize"),
+        ("bad-max-unavailable-zero", "maxUnavailable"),
+        ("bad-player-tracking", "PlayerTracking"),
+        ("bad-unknown-fields", "disable"),
+    ] {
+        assert!(apply(name).failure().contains(named), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn ping_answers_over_http_and_udp_and_the_processor_has_its_probes() {
+    let get = async |address: String, path: &str| {
+        let client = kube::Client::try_from(Config::new(format!("http://{address}").parse().unwrap())).unwrap();
+        client.request_text(http::Request::get(path).body(Vec::new()).unwrap()).await.unwrap()
+    };
+    assert_eq!(get(service_ip("agones-ping-http-service"), "/any/path").await, "ok");
+    let socket = UdpSocket::bind("0.0.0.0:0").await.unwrap();
+    socket.connect((service_ip("agones-ping-udp-service"), 50_000)).await.unwrap();
+    let echo = eventually("ping echoes", async || {
+        socket.send(b"hello\0\0").await.ok()?;
+        let mut reply = Vec::with_capacity(64);
+        tokio::time::timeout(Duration::from_secs(2), socket.recv_buf(&mut reply)).await.ok()?.ok().map(|_| reply)
+    });
+    assert_eq!(echo.await, b"hello");
+
+    let processors =
+        tool("kubectl -n agones-system get pods -l agones.dev/role=processor -o jsonpath={.items[*].status.podIP}")
+            .success();
+    let mut leaders = 0;
+    for ip in processors.split(' ') {
+        assert_eq!(get(format!("{ip}:8080"), "/ready").await, "ok");
+        leaders += get(format!("{ip}:8080"), "/metrics").await.matches("stadion_leader 1").count();
+    }
+    assert_eq!(leaders, 1);
+}

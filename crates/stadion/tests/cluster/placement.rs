@@ -1,0 +1,81 @@
+//! The real scheduler, over simulated nodes.
+
+use std::{
+    collections::BTreeMap,
+    process::{Child, Command},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use stadion_api::{game_server::GameServer, kinds::Kind, meta::Object};
+
+use crate::support::{Space, demo_game, fleet, tool, until};
+
+const NODES: usize = 20;
+
+struct Simulator(Child);
+
+impl Drop for Simulator {
+    fn drop(&mut self) {
+        kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+fn simulated_fleet(replicas: i32, scheduling: &str) -> Value {
+    let mut spec = demo_game(&[]);
+    let pod = &mut spec["template"]["spec"];
+    pod["nodeSelector"] = json!({"stadion.dev/runtime": "simulated"});
+    pod["tolerations"] = json!([{"key": "stadion.dev/runtime", "operator": "Exists"}]);
+    pod["containers"][0]["resources"] = json!({"requests": {"cpu": "50"}});
+    let mut fleet = fleet("arena", replicas, spec);
+    fleet["spec"]["scheduling"] = scheduling.into();
+    fleet
+}
+
+/// How many servers each node in use has, fullest first.
+fn loads(servers: &[GameServer]) -> Vec<usize> {
+    let mut by_node = BTreeMap::<_, usize>::new();
+    servers.iter().for_each(|server| *by_node.entry(&server.status.node_name).or_default() += 1);
+    let mut loads: Vec<_> = by_node.into_values().collect();
+    loads.sort_by(|left, right| right.cmp(left));
+    loads
+}
+
+#[tokio::test]
+async fn packed_fills_few_nodes_and_distributed_uses_them_all() {
+    let simulate =
+        Command::new(env!("CARGO_BIN_EXE_stadion")).args(["simulate", "--nodes", &NODES.to_string()]).spawn();
+    let _simulator = Simulator(simulate.unwrap());
+    let taints = "kubectl get nodes -l stadion.dev/runtime -o jsonpath={.items[*].spec.taints[*].key}";
+    until("the nodes take Pods", async || tool(taints).success() == ["stadion.dev/runtime"; NODES].join(" ")).await;
+    let space = Space::new().await;
+    let resize = async |replicas| {
+        space.patch(Kind::Fleet, "arena", json!({"spec": {"replicas": replicas}})).await;
+    };
+    let clear = async || {
+        tool(&format!("kubectl -n {} delete fleet arena --cascade=foreground --timeout=90s", space.name)).success();
+    };
+
+    // A node holds 19 of these.
+    space.create(simulated_fleet(45, "Packed")).await;
+    assert_eq!(loads(&space.fleet_has("arena", 45, 0).await), [19, 19, 7]);
+    let matches = [space.allocate(json!({})).await, space.allocate(json!({})).await];
+    assert_eq!(loads(&matches), [2]);
+    resize(38).await;
+    assert_eq!(loads(&space.fleet_has("arena", 36, 2).await), [19, 19]);
+    clear().await;
+
+    space.create(simulated_fleet(20, "Distributed")).await;
+    let older = space.fleet_has("arena", 20, 0).await;
+    let newest = older.iter().map(Object::created).max().unwrap();
+    until("a new second has begun", async || jiff::Timestamp::now().as_second() > newest.as_second()).await;
+    resize(40).await;
+    assert_eq!(loads(&space.fleet_has("arena", 40, 0).await).len(), NODES);
+    resize(20).await;
+    assert!(
+        space.fleet_has("arena", 20, 0).await.iter().all(|server| server.created() > newest),
+        "the oldest go first"
+    );
+    clear().await;
+}
