@@ -91,15 +91,12 @@ fn mutate(kind: Kind, request: &Value, gates: Gates) -> Value {
 }
 
 fn validate(kind: Kind, request: &Value, gates: Gates) -> Value {
-    let (mut object, old) = (request["object"].clone(), Some(&request["oldObject"]).filter(|old| !old.is_null()));
+    let (object, old) = (&request["object"], Some(&request["oldObject"]).filter(|old| !old.is_null()));
     // What was once accepted must stay able to lose its finalizers.
     if old.is_some_and(|old| old["spec"] == object["spec"]) {
         return json!({"allowed": true});
     }
-    // The CRD cannot say all that the schema does, such as what a quantity is.
-    let schema = Schema::of(kind);
-    schema.conform(&mut object);
-    match schema.check(&object).and_then(|()| admission::validate(kind, &object, old, gates)) {
+    match Schema::of(kind).check_quantities(object).and_then(|()| admission::validate(kind, object, old, gates)) {
         Ok(()) => json!({"allowed": true}),
         Err(problems) => {
             json!({"allowed": false, "status": problems.into_status(kind, text(&object["metadata"]["name"]))})

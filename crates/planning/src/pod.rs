@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 use stadion_api::{
     VERSION,
-    game_server::{EvictionSafe, GameServer, Port, PortPolicy, Scheduling},
+    game_server::{EvictionSafe, GameServer, MAX_LIST_CAPACITY, Port, PortPolicy, Scheduling},
     gates::Gates,
     json::{self, array_mut, set_default},
     meta::Object,
@@ -21,6 +21,7 @@ pub struct PodSettings {
     pub pull_secrets: Vec<String>,
     /// As a Go duration.
     pub write_interval: String,
+    pub max_list_capacity: i64,
     pub service_account: String,
 }
 
@@ -32,6 +33,7 @@ impl PodSettings {
             sidecar_fields: Map::new(),
             pull_secrets: Vec::new(),
             write_interval: "500ms".into(),
+            max_list_capacity: MAX_LIST_CAPACITY,
             service_account: "agones-sdk".into(),
         }
     }
@@ -208,6 +210,7 @@ fn sidecar(server: &GameServer, settings: &PodSettings) -> Value {
             {"name": "FEATURE_GATES", "value": settings.gates.to_string()},
             {"name": "LOG_LEVEL", "value": sdk.log_level},
             {"name": "REQUESTS_RATE_LIMIT", "value": settings.write_interval},
+            {"name": "MAX_LIST_ITEMS", "value": settings.max_list_capacity.to_string()},
         ],
         "livenessProbe": {
             "httpGet": {"path": "/healthz", "port": names::SIDECAR_PROBE_PORT},

@@ -10,7 +10,7 @@ use std::{io, sync::Arc, time::Duration};
 
 use axum::{Router, serve::ListenerExt};
 use kube::Client;
-use stadion_api::{gates::Gates, meta::Key};
+use stadion_api::{game_server::MAX_LIST_CAPACITY, gates::Gates, meta::Key};
 use tokio::net::TcpListener;
 
 use crate::{session::Session, sync::Link};
@@ -25,11 +25,18 @@ pub struct Settings {
     pub write_interval: Duration,
     /// Whether to keep serving after `stop` while the game is under way, for when both are told to stop at once.
     pub outlasts_game: bool,
+    pub max_list_capacity: i64,
 }
 
 impl Settings {
     pub fn new(server: Key, gates: Gates) -> Self {
-        Self { server, gates, write_interval: Duration::from_millis(500), outlasts_game: false }
+        Self {
+            server,
+            gates,
+            write_interval: Duration::from_millis(500),
+            outlasts_game: false,
+            max_list_capacity: MAX_LIST_CAPACITY,
+        }
     }
 }
 
@@ -50,7 +57,7 @@ pub async fn run(
     let link = Link::new(client, &settings);
     let mut stop = std::pin::pin!(stop);
     let session = tokio::select! {
-        server = link.fetch() => Arc::new(Session::new(server, settings.gates)),
+        server = link.fetch() => Arc::new(Session::new(server, &settings)),
         () = &mut stop => return Ok(()),
     };
     let serve = |listener: TcpListener, router: Router| {

@@ -15,7 +15,7 @@ use tokio::sync::{Notify, broadcast};
 use tokio_stream::wrappers::BroadcastStream;
 use tonic::Status;
 
-use crate::message;
+use crate::{Settings, message};
 
 /// How far a watcher may fall behind before it skips to newer versions.
 const WATCH_BACKLOG: usize = 64;
@@ -30,11 +30,13 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(server: GameServer, gates: Gates) -> Self {
+    pub fn new(server: GameServer, settings: &Settings) -> Self {
+        let mut outbox = Outbox::new(server);
+        outbox.max_list_capacity = settings.max_list_capacity;
         Self {
-            outbox: Mutex::new(Outbox::new(server)),
+            outbox: Mutex::new(outbox),
             has_work: Notify::new(),
-            gates,
+            gates: settings.gates,
             versions: broadcast::Sender::new(WATCH_BACKLOG),
             watchdog: Mutex::default(),
             first_probe: Notify::new(),

@@ -104,12 +104,12 @@ agones:
       extraVolumes: []
       extraVolumeMounts: []
       healthCheck: {initialDelaySeconds: 3, periodSeconds: 3, failureThreshold: 3, timeoutSeconds: 1}
-    pdb: {minAvailable: 1, maxUnavailable: null} # maxUnavailable wins
+    pdb: {minAvailable: 1, maxUnavailable: null} # maxUnavailable wins; one replica gets no budget
     logLevel: info
     http: {port: 8080}
-    leaderElection: null # on with more than one replica, if null
+    leaderElection: true # even one replica has company during an upgrade
     controllers: "*"
-    safeToEvict: false
+    safeToEvict: false # with one replica
     numWorkers: 100
     maxGameServerCreationsPerBatch: 64
     maxGameServerDeletionsPerBatch: 64

@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::{Format, Schema, Shape};
 use crate::{field::Problems, quantity::Quantity, syntax};
 
+const NO_QUANTITY: &str = "must be a quantity, such as 500m, 2 or 1.5Gi";
+
 /// A field's place, spelt out only when there is something to report.
 #[derive(Clone, Copy)]
 enum Path<'a> {
@@ -101,6 +103,13 @@ impl Schema {
         problems.into_result()
     }
 
+    /// The one check that a CRD cannot make. The others are its own, with the bounds that the chart gave it.
+    pub fn check_quantities(&self, value: &Value) -> Result<(), Problems> {
+        let mut problems = self.check(value).err().unwrap_or_default();
+        problems.0.retain(|problem| problem.message.ends_with(NO_QUANTITY));
+        problems.into_result()
+    }
+
     fn check_at(&self, path: Path, value: &Value, problems: &mut Problems) {
         match (&self.shape, value) {
             (Shape::Any, _) | (Shape::Boolean, Value::Bool(_)) | (Shape::IntOrString, Value::String(_)) => {}
@@ -112,7 +121,7 @@ impl Schema {
             }
             (Shape::Quantity, _) => {
                 if Quantity::from_json(value).is_none() {
-                    problems.invalid(path, value, "must be a quantity, such as 500m, 2 or 1.5Gi");
+                    problems.invalid(path, value, NO_QUANTITY);
                 }
             }
             (Shape::Text(format), Value::String(text)) => {

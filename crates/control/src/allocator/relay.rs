@@ -108,7 +108,12 @@ impl Processors {
 
     async fn discover(self, name: String, credentials: watch::Receiver<PeerCredentials>) {
         let (mut followers, mut followed) = (JoinSet::new(), HashSet::new());
+        let mut lonely_lookups = 0u32;
         loop {
+            lonely_lookups = if self.0.borrow().is_empty() { lonely_lookups + 1 } else { 0 };
+            if lonely_lookups % 30 == 15 {
+                tracing::warn!("no processor is within reach at {name}: check its Pods, DNS and network policies");
+            }
             while let Some(Ok(address)) = followers.try_join_next() {
                 followed.remove(&address);
             }

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use futures::stream;
-use k8s_openapi::api::core::v1::Secret;
 use rustls::ServerConfig;
 use serde_json::json;
 use stadion_api::meta::Key;
 use tokio::sync::watch;
 
-use super::{CertificateError, Vault, changes, entry, identity, is_ours};
+use super::{CertificateError, Vault, entry, identity, is_ours};
 use crate::tls::{self, Authority, Clients, Identity};
 
 const SERVER: &str = "allocator-tls";
@@ -68,7 +67,7 @@ impl Vault {
     }
 
     pub async fn follow_allocator(&self, checks_clients: bool) -> watch::Receiver<Arc<ServerConfig>> {
-        let [server, clients] = [SERVER, CLIENT_CA].map(|name| changes::<Secret>(&self.client, &self.key(name)));
+        let [server, clients] = [SERVER, CLIENT_CA].map(|name| self.changes(name));
         let load = move |vault: Self| async move { vault.allocator_config(checks_clients).await };
         self.follow(stream::select(server, clients), load).await
     }

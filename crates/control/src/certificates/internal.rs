@@ -42,9 +42,9 @@ pub struct PeerCredentials {
     pub ca: String,
 }
 
-/// Agones' chart writes `server.crt`, and cert-manager `tls.crt`.
+/// Agones' chart writes `server.crt`, and cert-manager `tls.crt`, which it may add to a Secret that has the other.
 fn webhook_identity(secret: &Secret) -> Identity {
-    identity(secret, if entry(secret, "server.crt").is_empty() { "tls" } else { "server" })
+    identity(secret, if entry(secret, "tls.crt").is_empty() { "server" } else { "tls" })
 }
 
 fn front_proxy() -> Key {
@@ -85,10 +85,7 @@ impl Vault {
 
     /// Asks callers for the API server's front-proxy certificate, which webhook calls do not carry.
     pub async fn follow_extensions(&self, secret: &str) -> watch::Receiver<Arc<ServerConfig>> {
-        let ticks = stream::select(
-            changes::<Secret>(&self.client, &self.key(secret)),
-            changes::<ConfigMap>(&self.client, &front_proxy()),
-        );
+        let ticks = stream::select(self.changes(secret), changes::<ConfigMap>(&self.client, &front_proxy()));
         let secret = secret.to_owned();
         let load = move |vault: Self| {
             let secret = secret.clone();
@@ -128,7 +125,7 @@ impl Vault {
 
     pub async fn follow_front_end(&self) -> watch::Receiver<PeerCredentials> {
         let load = |vault: Self| async move { vault.peer_credentials().await };
-        self.follow(changes::<Secret>(&self.client, &self.key(PROCESSOR)), load).await
+        self.follow(self.changes(PROCESSOR), load).await
     }
 
     pub async fn follow_processor(&self) -> watch::Receiver<Arc<ServerConfig>> {
@@ -136,6 +133,6 @@ impl Vault {
             let PeerCredentials { identity, ca } = vault.peer_credentials().await?;
             Ok(tls::server_config(&identity, Clients::Known(&ca))?)
         };
-        self.follow(changes::<Secret>(&self.client, &self.key(PROCESSOR)), load).await
+        self.follow(self.changes(PROCESSOR), load).await
     }
 }

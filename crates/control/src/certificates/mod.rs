@@ -78,6 +78,11 @@ impl Vault {
         Self { client: client.clone(), secrets: Remote::new(client), namespace: namespace.into() }
     }
 
+    /// Ticks whenever the Secret changes.
+    pub fn changes(&self, name: &str) -> impl Stream<Item = ()> + Send + use<> {
+        changes::<Secret>(&self.client, &self.key(name))
+    }
+
     fn key(&self, name: &str) -> Key {
         Key::new(&self.namespace, name)
     }

@@ -7,7 +7,7 @@ mod verify;
 
 pub use facts::Facts;
 pub use issue::{Authority, Identity};
-pub use serve::{Caller, Clients, serve, server_config};
+pub use serve::{Caller, Clients, Server, server_config};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {

@@ -1,9 +1,12 @@
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::{Router, http::Request};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
-    server::conn::auto,
+    server::{
+        conn::auto,
+        graceful::{GracefulShutdown, Watcher},
+    },
     service::TowerToHyperService,
 };
 use rustls::{
@@ -11,13 +14,14 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     sync::watch,
     task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
-use tower::ServiceExt;
+use tower::{BoxError, ServiceExt};
 
 use super::{Facts, Identity, TlsError, verify::TrustedClients};
 
@@ -57,40 +61,72 @@ pub fn server_config(identity: &Identity, clients: Clients) -> Result<Arc<Server
     Ok(Arc::new(config))
 }
 
-/// Serves HTTP/1.1 and HTTP/2 until dropped. Each new connection gets the newest `config`.
-pub async fn serve(listener: TcpListener, router: Router, config: watch::Receiver<Arc<ServerConfig>>) {
-    let mut connections = JoinSet::new();
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                let acceptor = TlsAcceptor::from(config.borrow().clone());
-                connections.spawn(serve_connection(stream, acceptor, router.clone()));
-            }
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                sleep(Duration::from_millis(100)).await;
+/// One port to serve HTTP/1.1 and HTTP/2 on.
+pub struct Server {
+    pub listener: TcpListener,
+    pub router: Router,
+    /// Each new connection gets the newest. `None` serves without TLS.
+    pub tls: Option<watch::Receiver<Arc<ServerConfig>>>,
+}
+
+impl Server {
+    /// Serves until it is dropped.
+    pub async fn run(self) {
+        self.run_until(std::future::pending()).await;
+    }
+
+    /// When `close` completes, tells each client to reconnect elsewhere, and returns once their calls have ended.
+    pub async fn run_until(self, close: impl Future<Output = ()>) {
+        let (mut close, closing, mut connections) = (pin!(close), GracefulShutdown::new(), JoinSet::new());
+        loop {
+            tokio::select! {
+                accepted = self.listener.accept() => match accepted {
+                    Ok((stream, _)) => {
+                        let tls = self.tls.as_ref().map(|config| TlsAcceptor::from(config.borrow().clone()));
+                        connections.spawn(serve_connection(stream, tls, self.router.clone(), closing.watcher()));
+                    }
+                    Err(error) => {
+                        tracing::warn!("cannot accept a connection: {error}");
+                        sleep(Duration::from_millis(100)).await;
+                    }
+                },
+                Some(ended) = connections.join_next() => {
+                    if let Ok(Err(error)) = ended {
+                        tracing::debug!("a connection ended: {error}");
+                    }
+                }
+                () = &mut close => break,
             }
         }
-        while connections.try_join_next().is_some() {}
+        drop(self);
+        closing.shutdown().await;
     }
 }
 
-async fn serve_connection(stream: TcpStream, acceptor: TlsAcceptor, router: Router) {
-    let served: Result<(), Box<dyn std::error::Error + Send + Sync>> = async {
-        stream.set_nodelay(true)?;
-        let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
-        let shown = stream.get_ref().1.peer_certificates().and_then(|chain| Facts::of_der(chain.first()?));
-        let caller = shown.map(|facts| Caller { common_name: facts.common_name.into() });
-        let service = router.map_request(move |mut request: Request<_>| {
-            caller.clone().map(|caller| request.extensions_mut().insert(caller));
-            request
-        });
-        let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder.http2().timer(TokioTimer::new()).max_concurrent_streams(MAX_STREAMS_PER_CONNECTION);
-        builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)).await
-    }
-    .await;
-    if let Err(error) = served {
-        tracing::debug!("a connection ended: {error}");
-    }
+async fn serve_connection(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    closing: Watcher,
+) -> Result<(), BoxError> {
+    stream.set_nodelay(true)?;
+    let Some(tls) = tls else { return serve_http(stream, None, router, closing).await };
+    let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
+    let shown = stream.get_ref().1.peer_certificates().and_then(|chain| Facts::of_der(chain.first()?));
+    serve_http(stream, shown.map(|facts| Caller { common_name: facts.common_name.into() }), router, closing).await
+}
+
+async fn serve_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    caller: Option<Caller>,
+    router: Router,
+    closing: Watcher,
+) -> Result<(), BoxError> {
+    let service = router.map_request(move |mut request: Request<_>| {
+        caller.clone().map(|caller| request.extensions_mut().insert(caller));
+        request
+    });
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http2().timer(TokioTimer::new()).max_concurrent_streams(MAX_STREAMS_PER_CONNECTION);
+    closing.watch(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))).await
 }

@@ -29,8 +29,8 @@ pub enum SdkError {
     Count { count: i128, capacity: i64 },
     #[error("out of range. Capacity must be greater than or equal to 0. Found Capacity: {0}")]
     CounterCapacity(i64),
-    #[error("out of range. Capacity must be within range [0,1000]. Found Capacity: {0}")]
-    ListCapacity(i64),
+    #[error("out of range. Capacity must be within range [0,{max}]. Found Capacity: {capacity}")]
+    ListCapacity { capacity: i64, max: i64 },
     #[error("out of range. No available capacity. Current Capacity: {capacity}, List Size: {size}")]
     ListFull { capacity: i64, size: i64 },
     #[error("out of range. A server's lists may hold {MAX_LIST_BYTES} bytes in all")]
@@ -57,6 +57,7 @@ pub struct Outbox {
     /// The stamp of the game's own last Allocate, which must not pass for a matchmaker's.
     own_allocation: Option<String>,
     last_wish: Option<Wish>,
+    pub max_list_capacity: i64,
 }
 
 impl Outbox {
@@ -68,6 +69,7 @@ impl Outbox {
             queued: Edits::default(),
             own_allocation: None,
             last_wish: None,
+            max_list_capacity: MAX_LIST_CAPACITY,
         }
     }
 
@@ -224,8 +226,8 @@ impl Outbox {
         capacity: Option<i64>,
         values: Option<&[String]>,
     ) -> Result<List, SdkError> {
-        if let Some(capacity) = capacity.filter(|capacity| !(0..=MAX_LIST_CAPACITY).contains(capacity)) {
-            return Err(SdkError::ListCapacity(capacity));
+        if let Some(capacity) = capacity.filter(|capacity| !(0..=self.max_list_capacity).contains(capacity)) {
+            return Err(SdkError::ListCapacity { capacity, max: self.max_list_capacity });
         }
         let before = self.list(name).map_err(|_| SdkError::NoListToUpdate(name.into()))?;
         let mut after = before.clone();

@@ -1,9 +1,10 @@
 //! The `certificates` controller: the one place that writes an installation's certificates.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::Service;
 use kube::Api;
 use stadion_control::certificates::WebhookTrust;
@@ -49,6 +50,8 @@ pub struct Args {
 /// Never returns.
 pub async fn keep_current(component: &Component, args: &Args) {
     let vault = &component.vault;
+    // The extensions serve a new certificate at once, so its caBundle must not wait for the timer.
+    let mut webhook_changes = pin!(vault.changes(&args.webhook_secret));
     loop {
         // One failure must not hold up the others.
         let mut outcomes: Vec<Result<()>> = Vec::new();
@@ -69,7 +72,8 @@ pub async fn keep_current(component: &Component, args: &Args) {
         }
         let failures = outcomes.into_iter().filter_map(Result::err);
         let failures = failures.inspect(|error| tracing::warn!("a certificate is not current: {error}")).count();
-        tokio::time::sleep(if failures == 0 { CHECK_PERIOD } else { RETRY_PAUSE }).await;
+        let _ =
+            tokio::time::timeout(if failures == 0 { CHECK_PERIOD } else { RETRY_PAUSE }, webhook_changes.next()).await;
     }
 }
 

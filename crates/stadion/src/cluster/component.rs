@@ -14,6 +14,7 @@ use stadion_api::{gates::Gates, meta::Key, names};
 use stadion_control::{
     certificates::Vault,
     election::{Election, Timings},
+    tls::Server,
 };
 use tokio::{
     net::TcpListener,
@@ -112,11 +113,6 @@ pub async fn listen(port: u16) -> Result<TcpListener> {
     TcpListener::bind(&anywhere[..]).await.with_context(|| format!("cannot listen on port {port}"))
 }
 
-pub fn serve_plain(listener: TcpListener, router: Router) -> impl Future<Output = ()> {
-    use axum::serve::ListenerExt;
-    axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).into_future().map(drop)
-}
-
 #[derive(Clone, Copy)]
 struct Health {
     /// What keeps it from being ready.
@@ -139,7 +135,8 @@ impl Component {
         let health = watch::Sender::new(Health { blocker: Some("starting"), is_leader: false });
         let probes =
             Router::new().route("/live", get("ok")).route("/ready", get(ready)).route("/metrics", get(metrics));
-        tasks.spawn(serve_plain(listen(common.probe_port).await?, probes.with_state(health.subscribe())));
+        let router = probes.with_state(health.subscribe());
+        tasks.spawn(Server { listener: listen(common.probe_port).await?, router, tls: None }.run());
         let client = connect().await?;
         tracing::info!(version = stadion_api::VERSION, "starting");
         let vault = Vault::new(&client, &common.namespace);

@@ -49,6 +49,10 @@ pub struct Args {
     #[arg(long, default_value = "agones-sdk")]
     sdk_service_account: String,
 
+    /// The most values that the CRDs allow in a list
+    #[arg(long, default_value_t = stadion_api::game_server::MAX_LIST_CAPACITY)]
+    max_list_items: i64,
+
     #[arg(long, default_value_t = Limits::default().creations_per_pass)]
     creations_per_pass: usize,
 
@@ -120,5 +124,6 @@ fn settings(args: &Args) -> Result<Settings> {
     pods.pull_secrets.clone_from(&args.sidecar_pull_secrets);
     pods.write_interval.clone_from(&args.sidecar_write_interval);
     pods.service_account.clone_from(&args.sdk_service_account);
+    pods.max_list_capacity = args.max_list_items;
     Ok(settings)
 }

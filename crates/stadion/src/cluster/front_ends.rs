@@ -1,16 +1,20 @@
 //! `stadion extensions` and `stadion allocator`: the two ways in for allocations.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
 use axum::Router;
 use stadion_control::{
     allocator::{Allocator, relay::Processors, service},
-    extensions, tls,
+    extensions,
+    tls::Server,
 };
-use tokio::task::JoinSet;
+use tokio::{sync::watch, task::JoinSet};
 
 use super::component::{self, Common, Component, listen};
+
+/// How long calls that are under way at the end of the drain may still take.
+const LAST_CALLS: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 struct FrontEnd {
@@ -58,46 +62,61 @@ pub struct AllocatorArgs {
 }
 
 impl FrontEnd {
-    /// `open` starts the listeners. Serves until told to stop, then drains.
-    async fn run(&self, open: impl AsyncFnOnce(&Component, Allocator, &mut JoinSet<()>) -> Result<()>) -> Result<()> {
+    /// Serves what `open` returns until told to stop, then drains.
+    async fn run(
+        &self,
+        needs_processor: bool,
+        open: impl AsyncFnOnce(&Component, Allocator) -> Result<Vec<Server>>,
+    ) -> Result<()> {
         let (mut stop, mut tasks) = (component::stop_signal()?, JoinSet::new());
         let component = Component::start(&self.common, &mut tasks).await?;
         let start = async {
-            let allocator = self.allocator(&component, &mut tasks).await;
+            let allocator = self.allocator(&component, needs_processor, &mut tasks).await;
             component.wait_for("waiting for its certificate");
-            open(&component, allocator.clone(), &mut tasks).await.map(|()| allocator)
+            open(&component, allocator).await
         };
-        let allocator = tokio::select! {
-            allocator = start => allocator?,
+        let servers = tokio::select! {
+            servers = start => servers?,
             () = &mut stop => return Ok(()),
         };
+        let (close, mut serving) = (watch::Sender::new(()), JoinSet::new());
+        for server in servers {
+            let mut closed = close.subscribe();
+            serving.spawn(server.run_until(async move { drop(closed.changed().await) }));
+        }
         component.set_ready();
         stop.await;
         component.drain().await;
-        allocator.drain().await;
+        drop(close);
+        let _ = tokio::time::timeout(LAST_CALLS, serving.join_all()).await;
         Ok(())
     }
 
-    async fn allocator(&self, component: &Component, tasks: &mut JoinSet<()>) -> Allocator {
+    async fn allocator(&self, component: &Component, needs_processor: bool, tasks: &mut JoinSet<()>) -> Allocator {
         let gates = self.common.feature_gates;
         let Some(name) = self.processor.clone() else {
             component.wait_for("listing the game servers");
             return Allocator::start(&component.client, gates, self.common.workers.get(), tasks).await;
         };
         component.wait_for("waiting for the processors' certificate");
-        Allocator::relaying_to(Processors::start(name, component.vault.follow_front_end().await, tasks), gates)
+        let processors = Processors::start(name, component.vault.follow_front_end().await, tasks);
+        if needs_processor {
+            component.wait_for("waiting to reach a processor");
+            processors.best().await;
+        }
+        Allocator::relaying_to(processors, gates)
     }
 }
 
 pub async fn run_extensions(args: ExtensionsArgs) -> Result<()> {
-    let open = async |component: &Component, allocator, tasks: &mut JoinSet<()>| {
+    let open = async |component: &Component, allocator| {
         let names = component.vault.follow_api_server_names().await;
         let router = extensions::router(args.front_end.common.feature_gates, allocator, names);
-        let config = component.vault.follow_extensions(&args.webhook_secret).await;
-        tasks.spawn(tls::serve(listen(args.port).await?, router, config));
-        Ok(())
+        let tls = Some(component.vault.follow_extensions(&args.webhook_secret).await);
+        Ok(vec![Server { listener: listen(args.port).await?, router, tls }])
     };
-    args.front_end.run(open).await
+    // The webhooks must work even while no processor does.
+    args.front_end.run(false, open).await
 }
 
 pub async fn run_allocator(args: AllocatorArgs) -> Result<()> {
@@ -105,7 +124,7 @@ pub async fn run_allocator(args: AllocatorArgs) -> Result<()> {
         args.grpc_port != 0 || args.http_port != 0,
         "with --grpc-port and --http-port both 0 there is nothing to serve"
     );
-    let open = async |component: &Component, allocator: Allocator, tasks: &mut JoinSet<()>| {
+    let open = async |component: &Component, allocator: Allocator| {
         let mut routers = BTreeMap::<u16, Router>::new();
         for (port, router) in
             [(args.grpc_port, service::grpc(allocator.clone()).await), (args.http_port, service::rest(allocator))]
@@ -114,16 +133,13 @@ pub async fn run_allocator(args: AllocatorArgs) -> Result<()> {
             routers.insert(port, shared.merge(router));
         }
         routers.remove(&0);
-        let config =
+        let tls =
             if args.disable_tls { None } else { Some(component.vault.follow_allocator(!args.disable_mtls).await) };
+        let mut servers = Vec::new();
         for (port, router) in routers {
-            let listener = listen(port).await?;
-            match config.clone() {
-                Some(config) => tasks.spawn(tls::serve(listener, router, config)),
-                None => tasks.spawn(component::serve_plain(listener, router)),
-            };
+            servers.push(Server { listener: listen(port).await?, router, tls: tls.clone() });
         }
-        Ok(())
+        Ok(servers)
     };
-    args.front_end.run(open).await
+    args.front_end.run(true, open).await
 }

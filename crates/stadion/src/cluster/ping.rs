@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use axum::{Router, routing::get};
+use stadion_control::tls::Server;
 use tokio::net::UdpSocket;
 
 use super::component;
@@ -39,7 +40,7 @@ pub async fn run(args: Args) -> Result<()> {
         UdpSocket::bind(listener.local_addr()?).await.with_context(|| format!("cannot bind UDP port {}", args.port))?;
     let router = Router::new().route("/live", get("ok")).fallback(args.http_response);
     tokio::select! {
-        () = component::serve_plain(listener, router) => {}
+        () = Server { listener, router, tls: None }.run() => {}
         () = echo(socket, Limiter::new(args.udp_rate_limit, Instant::now())) => {}
         () = stop => {}
     }

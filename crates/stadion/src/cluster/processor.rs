@@ -6,7 +6,7 @@ use stadion_control::{
         Allocator,
         relay::{self, Role},
     },
-    tls,
+    tls::Server,
 };
 use tokio::{sync::watch, task::JoinSet};
 
@@ -44,7 +44,8 @@ pub async fn run(args: Args) -> Result<()> {
         () = &mut stop => return Ok(()),
     };
     let role = watch::Sender::new(Role::Standby);
-    tasks.spawn(tls::serve(listen(args.port).await?, relay::router(allocator.clone(), role.subscribe()), config));
+    let router = relay::router(allocator.clone(), role.subscribe());
+    tasks.spawn(Server { listener: listen(args.port).await?, router, tls: Some(config) }.run());
     component.set_ready();
 
     let take = |new| {

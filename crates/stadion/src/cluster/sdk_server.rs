@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use stadion_api::{gates::Gates, meta::Key, names};
+use stadion_api::{game_server::MAX_LIST_CAPACITY, gates::Gates, meta::Key, names};
 use stadion_sidecar::{Listeners, Settings};
 use tokio::net::TcpListener;
 use tracing::Level;
@@ -39,6 +39,10 @@ pub struct Args {
     #[arg(long, env = "REQUESTS_RATE_LIMIT", default_value = "500ms", value_parser = component::duration)]
     request_rate_limit: Duration,
 
+    /// The most values that the CRDs allow in a list
+    #[arg(long, env = "MAX_LIST_ITEMS", default_value_t = MAX_LIST_CAPACITY)]
+    max_list_items: i64,
+
     /// Without the gate SidecarContainers: whether to keep serving after SIGTERM until the game shuts down
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
     graceful_termination: bool,
@@ -60,6 +64,7 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let settings = Settings {
         write_interval: args.request_rate_limit,
+        max_list_capacity: args.max_list_items,
         // Kubernetes stops a native sidecar only after the game, but regular containers all at once.
         outlasts_game: args.graceful_termination && !args.feature_gates.sidecar_containers,
         ..Settings::new(Key::new(&args.pod_namespace, &args.gameserver_name), args.feature_gates)

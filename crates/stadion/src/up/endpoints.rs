@@ -17,7 +17,7 @@ use stadion_api::{manifest, names};
 use stadion_control::{
     allocator::{self, Allocator, service},
     certificates::Vault,
-    tls::{self, Authority, Clients, Identity},
+    tls::{self, Authority, Clients, Identity, Server},
 };
 use stadion_standalone::{
     folder::{self, DataFolder},
@@ -70,7 +70,7 @@ impl Listeners {
         let identity = vault.provide_allocator_client(names::DEFAULT_NAMESPACE).await?;
         vault.allocator_config(true).await.context("cannot load the allocator's certificates")?;
         let router = service::grpc(allocator.clone()).await.merge(service::rest(allocator.clone()));
-        tasks.spawn(tls::serve(self.allocator, router, vault.follow_allocator(true).await));
+        tasks.spawn(Server { listener: self.allocator, router, tls: Some(vault.follow_allocator(true).await) }.run());
         let allocator_files = folder.path().join("allocator");
         folder::create_private_folder(&allocator_files)?;
         let Identity { certificate, key } = identity;
@@ -83,7 +83,7 @@ impl Listeners {
         let (_, config) =
             watch::channel(tls::server_config(&identity, Clients::Known(&authority.identity().certificate))?);
         let router = server.router().merge(allocator::resource::router(allocator.clone()));
-        tasks.spawn(tls::serve(self.api, router.clone(), config));
+        tasks.spawn(Server { listener: self.api, router: router.clone(), tls: Some(config) }.run());
         folder::write_private(&folder.kubeconfig(), kubeconfig(&authority, api_address)?)?;
 
         let client = Client::new(router, names::DEFAULT_NAMESPACE);

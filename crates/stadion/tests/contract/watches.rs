@@ -7,7 +7,10 @@ use stadion_api::{
     kinds::Kind,
 };
 
-use crate::{config_map, send, support::{Engine, Space}};
+use crate::{
+    config_map, send,
+    support::{Engine, Space},
+};
 
 async fn watch(space: &Space, query: &str) -> BoxStream<'static, Value> {
     let url = format!("{}?watch=true&timeoutSeconds=60&{query}", Kind::ConfigMap.path(&space.name));

@@ -7,7 +7,7 @@ use std::{cell::Cell, collections::HashSet};
 
 use futures::{StreamExt, future::join_all, stream};
 use k8s_openapi::api::core::v1::Secret;
-use serde_json::json;
+use serde_json::{Value, json};
 use stadion_api::{
     game_server::{GameServer, State},
     kinds::Kind,
@@ -19,7 +19,8 @@ use stadion_api::{
 use stadion_control::tls::Authority;
 
 use crate::support::{
-    Matchmaker, Space, cluster_image, demo_game, development_server, game_server, service_ip, talk, tool, until,
+    Matchmaker, Space, cluster_image, demo_game, development_server, game_server, service_ip, talk, tool,
+    tool_with_input, until,
 };
 
 fn system(words: &str) -> String {
@@ -30,13 +31,14 @@ fn leader(lease: &str) -> String {
     system(&format!("get lease agones-{lease}-lock -o jsonpath={{.spec.holderIdentity}}"))
 }
 
-fn helm(program: &str, verb: &str, settings: &str) {
+fn helm(command: &str, mut values: Value) {
     let image = cluster_image().unwrap();
     let (repository, tag) = image.split_once(':').unwrap();
-    let image = format!("image.repository={repository},image.tag={tag}");
-    tool(&format!(
-        "{program} {verb} agones deploy/helm/stadion -n agones-system -f xtask/values.yaml --set {image},{settings}"
-    ))
+    values["image"] = json!({"repository": repository, "tag": tag});
+    tool_with_input(
+        &format!("{command} agones deploy/helm/stadion -n agones-system -f xtask/values.yaml -f -"),
+        values,
+    )
     .success();
     tool("xtask/cluster settle").success();
 }
@@ -85,16 +87,22 @@ async fn b_rolling_every_front_end_and_processor_fails_no_allocation() {
         system(&format!("rollout restart {deployments}"));
         system(&format!("wait --for=delete --timeout=180s {}", old.trim()));
     });
-    let (mut client, mut seats) = (matchmaker.grpc(&url), 0);
+    let (client, seats) = (matchmaker.grpc(&url), Cell::new(0));
     let by_resource = json!({"selectors": [{"gameServerState": "Allocated"}], "counters": {"seats": {"action": "Increment", "amount": 1}}});
-    while !rolling.is_finished() {
-        client.allocate(request.clone()).await.unwrap();
-        space.request(by_resource.clone()).await;
-        seats += 2;
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-    }
+    let caller = async |uses_grpc: bool| {
+        while !rolling.is_finished() {
+            if uses_grpc {
+                client.clone().allocate(request.clone()).await.unwrap();
+            } else {
+                space.request(by_resource.clone()).await;
+            }
+            seats.set(seats.get() + 1);
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+    };
+    join_all([true, true, true, false].map(caller)).await;
     rolling.await.unwrap();
-    assert_eq!(space.get::<GameServer>("shared").await.unwrap().status.counters["seats"].count, seats);
+    assert_eq!(space.get::<GameServer>("shared").await.unwrap().status.counters["seats"].count, seats.get());
 }
 
 #[tokio::test]
@@ -102,13 +110,14 @@ async fn c_a_standby_processor_serves_while_a_dead_leader_still_holds_the_lease(
     let space = Space::new().await;
     let request = shared_server(&space).await;
     let mut client = Matchmaker::of(&space).await.grpc(&allocator_url());
-    // A holder that is no running processor is what a dead leader leaves behind.
-    let old = leader("processor");
+    let container =
+        system(&format!("get pod {} -o jsonpath={{.status.containerStatuses[0].containerID}}", leader("processor")));
+    // Under another name the Lease stays held, though the kubelet restarts the killed container within a second.
     system(
         r#"patch lease agones-processor-lock --type=merge -p {"spec":{"holderIdentity":"dead","leaseDurationSeconds":3600}}"#,
     );
-    system(&format!("delete pod {old} --grace-period=1"));
-    client.allocate(request).await.unwrap();
+    tool(&format!("xtask/cluster kill {}", container.trim_start_matches("containerd://"))).success();
+    until("an allocation succeeds", async || client.allocate(request.clone()).await.is_ok()).await;
     assert_eq!(leader("processor"), "dead");
     system("delete lease agones-processor-lock");
 }
@@ -134,7 +143,20 @@ async fn d_a_users_certificate_is_served_at_once_and_never_replaced() {
         tool("kubectl wait --for=create secret/allocator-client.default --timeout=90s").success();
     }
     assert_eq!(secrets.get(&key).await.unwrap().unwrap().data, written.data);
-    system("delete secret allocator-tls");
+
+    let hosts = ["agones-controller-service.agones-system.svc".into()];
+    let (webhook, identity) = (authority.issue_server(&hosts).unwrap(), authority.issue_client("matchmaker").unwrap());
+    let values = json!({"agones": {
+        "extensions": {"generateTLS": false, "tlsCert": webhook.certificate, "tlsKey": webhook.key},
+        "allocator": {"generateTLS": false, "tlsCert": own.certificate, "tlsKey": own.key, "clientCAs": {"studio.crt": matchmaker.ca}},
+    }});
+    helm("helm upgrade --take-ownership --force-conflicts", values);
+    let matchmaker = Matchmaker { identity, ..matchmaker };
+    until("our own client is served", async || {
+        matchmaker.grpc(&allocator_url()).allocate(request.clone()).await.is_ok()
+    })
+    .await;
+    until("the webhooks answer", async || space.try_create(development_server("after", json!({}))).await.is_ok()).await;
 }
 
 #[tokio::test]
@@ -147,9 +169,8 @@ async fn e_uninstalling_ends_no_match_and_helm_3_installs_with_the_other_gates()
     assert_eq!(space.get::<GameServer>("playing").await.unwrap().status.state, State::Allocated);
 
     helm(
-        "helm3",
-        "install",
-        "agones.featureGates=SidecarContainers=false&ProcessorAllocator=false,agones.ping.install=false",
+        "helm3 install",
+        json!({"agones": {"featureGates": "SidecarContainers=false&ProcessorAllocator=false", "ping": {"install": false}}}),
     );
     assert!(!system("get deployments -o name").contains("processor"));
     talk(&playing, "EXIT").await;

@@ -29,7 +29,7 @@ impl Space {
         let engine = cluster_image().is_none().then(|| Engine::start(&[]));
         let client = match &engine {
             Some(engine) => engine.client().await,
-            None => Client::try_default().await.unwrap(),
+            None => cluster_client().await,
         };
         let space = Self { client, name: stadion_api::names::generate("test-"), engine };
         space.raw(Kind::Namespace).create("", json!({"metadata": {"name": space.name}})).await.unwrap();
@@ -52,7 +52,7 @@ impl Space {
 
     /// The cluster's default namespace, which the chart prepared.
     pub async fn of_cluster() -> Self {
-        Self { client: Client::try_default().await.unwrap(), name: "default".into(), engine: None }
+        Self { client: cluster_client().await, name: "default".into(), engine: None }
     }
 
     pub fn key(&self, name: &str) -> Key {
@@ -171,4 +171,11 @@ impl Drop for Space {
             }
         }
     }
+}
+
+/// It retries nothing, so that a test sees each answer.
+async fn cluster_client() -> Client {
+    let mut config = kube::Config::infer().await.unwrap();
+    config.default_retry = false;
+    Client::try_from(config).unwrap()
 }

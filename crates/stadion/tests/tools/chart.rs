@@ -136,9 +136,10 @@ fn agones_settings_shape_what_is_installed() {
     assert_eq!(budgets.map(|budget| &budget["metadata"]["namespace"]).collect::<Vec<_>>(), ["eu", "us"]);
     let pod = &find(&objects, "Deployment", "agones-controller").unwrap()["spec"]["template"]["spec"];
     assert!(pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].is_object());
+    assert!(find(&objects, "PodDisruptionBudget", "agones-controller-pdb").is_none());
     let has_flag = |flag: &str| items(&pod["containers"][0]["args"]).contains(&flag.into());
     let flags = [
-        "--leader-election=false",
+        "--max-list-items=50",
         "--port-range=chat=9000-9010",
         "--inject-ca=validating",
         "--inject-ca=mutating",

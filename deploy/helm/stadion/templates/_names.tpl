@@ -12,7 +12,8 @@
 {{- define "stadion.image" -}}
 {{- with .Values.image -}}
 {{- $repository := required "image.repository is required: build Stadion's image with `cargo xtask image`, push it, and name it here" .repository -}}
-{{- $version := ternary (printf "@%s" .digest) (printf ":%v" (kindIs "float64" .tag | ternary (int64 .tag) .tag | default $.Chart.AppVersion)) (not (empty .digest)) -}}
+{{- if kindIs "float64" .tag }}{{ fail "image.tag must be in quotes: YAML reads 0123 and 1.10 as other numbers" }}{{ end -}}
+{{- $version := ternary (printf "@%s" .digest) (printf ":%v" (.tag | default $.Chart.AppVersion)) (not (empty .digest)) -}}
 {{ list .registry $repository | compact | join "/" }}{{ $version }}
 {{- end -}}
 {{- end }}

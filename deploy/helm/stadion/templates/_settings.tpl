@@ -22,9 +22,10 @@
 {{- $a := .Values.agones.controller }}{{ $b := .Values.agones.extensions -}}
 {{- $tls := dict "generate" (and $a.generateTLS $b.generateTLS) "external" (or $a.disableSecret $b.disableSecret) "cert" ($b.tlsCert | default $a.tlsCert) "key" ($b.tlsKey | default $a.tlsKey) -}}
 {{- range $target, $key := dict "mutating" "mutatingWebhook" "validating" "validatingWebhook" "apiservice" "allocationApiService" -}}
-  {{- $annotations := merge dict ((get $b $key).annotations | default dict) ((get $a $key).annotations | default dict) -}}
+  {{- $first := get $a $key | default dict }}{{ $second := get $b $key | default dict -}}
+  {{- $annotations := merge dict ($second.annotations | default dict) ($first.annotations | default dict) -}}
   {{- $registered := eq $target "apiservice" | ternary $.Values.agones.registerApiService $.Values.agones.registerWebhooks -}}
-  {{- $inject := and $registered (not (or (get $a $key).disableCaBundle (get $b $key).disableCaBundle)) -}}
+  {{- $inject := and $registered (not (or $first.disableCaBundle $second.disableCaBundle)) -}}
   {{- $_ := set $tls $target (dict "annotations" $annotations "inject" $inject) -}}
 {{- end -}}
 {{ toJson $tls }}

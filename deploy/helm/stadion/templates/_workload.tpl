@@ -41,7 +41,7 @@ spec:
       hostNetwork: true
       {{- end }}
       {{- $dnsPolicy := $v.dnsPolicy | default ($v.hostNetwork | empty | ternary "" "ClusterFirstWithHostNet") }}
-      {{- $priorityClass := or $agones.createPriorityClass (ne $agones.priorityClassName "agones-system") | ternary $agones.priorityClassName "" }}
+      {{- $priorityClass := $agones.createPriorityClass | ternary $agones.priorityClassName "" }}
       {{- range $field, $value := dict "dnsPolicy" $dnsPolicy "priorityClassName" $priorityClass "schedulerName" $v.schedulerName "nodeSelector" $v.nodeSelector "tolerations" $v.tolerations "topologySpreadConstraints" $v.topologySpreadConstraints "volumes" $v.extraVolumes }}
       {{- with $value }}
       {{ $field }}: {{ toJson . }}
@@ -79,13 +79,14 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
-{{- if dig "enabled" true $v.pdb }}
+{{- /* A budget for a lone replica would block every drain of its node. */}}
+{{- if and $v.pdb (dig "enabled" true ($v.pdb | default dict)) (gt (include "stadion.replicas" $v | int) 1) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 {{ include "stadion.metadata" (dict "root" $root "name" (printf "agones-%s-pdb" .role)) }}
 spec:
-  {{- if kindIs "invalid" $v.pdb.maxUnavailable }}
+  {{- if not $v.pdb.maxUnavailable }}
   minAvailable: {{ toJson $v.pdb.minAvailable }}
   {{- else }}
   maxUnavailable: {{ toJson $v.pdb.maxUnavailable }}

@@ -39,6 +39,12 @@ type: kubernetes.io/tls
 data:
   tls.crt: {{ b64enc $v.tlsCert }}
   tls.key: {{ required "agones.allocator.tlsKey is required with tlsCert" $v.tlsKey | b64enc }}
+---
+apiVersion: v1
+kind: Secret
+{{ include "stadion.metadata" (dict "root" . "name" "allocator-tls-ca") }}
+data:
+  tls-ca.crt: {{ b64enc $v.tlsCert }}
 {{- end }}
 {{- with $v.clientCAs }}
 ---

@@ -21,8 +21,8 @@
 
 {{- define "stadion.controllerArgs" }}
 {{- $agones := .Values.agones }}{{ $v := $agones.controller }}{{ $tls := include "stadion.webhookTls" . | fromJson }}
-{{- $elects := kindIs "bool" $v.leaderElection | ternary $v.leaderElection (gt (include "stadion.replicas" $v | int) 1) }}
-- --leader-election={{ $elects }}
+- --leader-election={{ $v.leaderElection }}
+- --max-list-items={{ int .Values.gameservers.lists.maxItems }}
 - {{ printf "--controllers=%s" $v.controllers | quote }}
 - --workers={{ int $v.numWorkers }}
 - --creations-per-pass={{ int $v.maxGameServerCreationsPerBatch }}
@@ -45,7 +45,7 @@
   {{- end }}
 {{- end }}
 - {{ printf "--sidecar-image=%s" (include "stadion.image" .) | quote }}
-- {{ dict "resources" $resources "imagePullPolicy" (ternary "Always" .Values.image.pullPolicy $sdk.alwaysPull) | toJson | printf "--sidecar-fields=%s" | quote }}
+- {{ dict "resources" $resources "imagePullPolicy" (empty $sdk.alwaysPull | ternary .Values.image.pullPolicy "Always") | toJson | printf "--sidecar-fields=%s" | quote }}
 - --sidecar-write-interval={{ $agones.sdkServer.requestsRateLimit }}
 - {{ printf "--sdk-service-account=%s" $agones.serviceaccount.sdk.name | quote }}
 {{- range include "stadion.pullSecrets" . | fromJsonArray }}
@@ -82,7 +82,8 @@
 {{- end }}
 
 {{- $v := .Values.agones.controller }}{{ $account := .Values.agones.serviceaccount.controller }}
-{{- $eviction := dict "cluster-autoscaler.kubernetes.io/safe-to-evict" (toString $v.safeToEvict) }}
+{{- $isAlone := eq (include "stadion.replicas" $v) "1" }}
+{{- $eviction := ternary (dict "cluster-autoscaler.kubernetes.io/safe-to-evict" (toString $v.safeToEvict)) dict $isAlone }}
 {{ include "stadion.workload" (dict "root" . "role" "controller" "values" $v "args" (include "stadion.controllerArgs" . | fromYamlArray) "ports" (dict "http" $v.http.port) "probePort" $v.http.port "annotations" $eviction) }}
 {{ include "stadion.service" (dict "root" . "name" "agones-controller-metrics-service" "role" "controller" "ports" (list (dict "name" "metrics" "port" $v.http.port "targetPort" "http"))) }}
 {{ include "stadion.serviceAccount" (dict "root" . "account" $account) }}
