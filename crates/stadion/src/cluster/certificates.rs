@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Service;
 use kube::Api;
-use stadion_control::certificates::WebhookTrust;
+use stadion_control::certificates::{CertificateError, WebhookTrust};
 
 use super::component::Component;
 
@@ -47,9 +47,10 @@ pub struct Args {
     issue_processor: bool,
 }
 
-/// Never returns.
+/// Never returns. The component becomes ready once the API server can trust the webhooks.
 pub async fn keep_current(component: &Component, args: &Args) {
     let vault = &component.vault;
+    component.wait_for("waiting for the webhooks' certificate");
     // The extensions serve a new certificate at once, so its caBundle must not wait for the timer.
     let mut webhook_changes = pin!(vault.changes(&args.webhook_secret));
     loop {
@@ -61,6 +62,9 @@ pub async fn keep_current(component: &Component, args: &Args) {
         for target in &args.inject_ca {
             outcomes.push(vault.inject_trust(&args.webhook_secret, *target).await.map_err(Into::into));
         }
+        if outcomes.iter().all(Result::is_ok) {
+            component.set_ready();
+        }
         if args.issue_processor {
             outcomes.push(vault.provide_processor().await.map_err(Into::into));
         }
@@ -71,9 +75,16 @@ pub async fn keep_current(component: &Component, args: &Args) {
             outcomes.push(async { Ok(vault.provide_allocator_server(&hosts(component, service).await?).await?) }.await);
         }
         let failures = outcomes.into_iter().filter_map(Result::err);
-        let failures = failures.inspect(|error| tracing::warn!("a certificate is not current: {error}")).count();
+        let failures = failures.inspect(report).count();
         let _ =
             tokio::time::timeout(if failures == 0 { CHECK_PERIOD } else { RETRY_PAUSE }, webhook_changes.next()).await;
+    }
+}
+
+fn report(error: &anyhow::Error) {
+    // A conflict means that another replica has just done it.
+    if !matches!(error.downcast_ref(), Some(CertificateError::Remote(remote)) if remote.is_conflict()) {
+        tracing::warn!("a certificate is not current: {error}");
     }
 }
 

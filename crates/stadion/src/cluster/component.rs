@@ -148,8 +148,9 @@ impl Component {
     }
 
     pub fn set_ready(&self) {
-        tracing::info!("ready");
-        self.health.send_modify(|health| health.blocker = None);
+        if self.health.send_if_modified(|health| health.blocker.take().is_some()) {
+            tracing::info!("ready");
+        }
     }
 
     pub fn set_leader(&self, is_leader: bool) {

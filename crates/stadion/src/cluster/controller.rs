@@ -76,17 +76,16 @@ pub async fn run(args: Args) -> Result<()> {
     let settings = settings(&args)?;
     let component = Component::start(&args.common, &mut tasks).await?;
     let election = args.candidacy.election(&component, LEASE)?;
-    component.set_ready();
 
+    // Every replica keeps them, as the webhooks must not wait for an election. The writes are guarded.
+    let keeps_certificates = args.controllers.has("certificates");
+    if !keeps_certificates {
+        component.set_ready();
+    }
     // Never returns. Dropping it stops the controllers.
     let work = async || {
         component.set_leader(true);
-        let certificates = async {
-            if args.controllers.has("certificates") {
-                certificates::keep_current(&component, &args.certificates).await;
-            }
-        };
-        let _running = tokio::join!(ControlPlane::start(&component.client, settings.clone()), certificates);
+        let _running = ControlPlane::start(&component.client, settings.clone()).await;
         std::future::pending::<()>().await;
     };
     let campaign = async {
@@ -99,10 +98,11 @@ pub async fn run(args: Args) -> Result<()> {
         }
     };
     tokio::select! {
-        () = campaign, if args.leader_election => {}
-        () = work(), if !args.leader_election => {}
-        () = stop => {}
-    }
+            () = campaign, if args.leader_election => {}
+            () = work(), if !args.leader_election => {}
+            () = certificates::keep_current(&component, &args.certificates), if keeps_certificates => {}
+    () = stop => {}
+        }
     if args.leader_election {
         election.release().await;
     }

@@ -92,7 +92,12 @@ async fn b_rolling_every_front_end_and_processor_fails_no_allocation() {
     let caller = async |uses_grpc: bool| {
         while !rolling.is_finished() {
             if uses_grpc {
-                client.clone().allocate(request.clone()).await.unwrap();
+                match client.clone().allocate(request.clone()).await {
+                    // It was still unsent when GOAWAY came. Google's gRPC clients resend these by themselves, and tonic
+                    // does not. The final count shows that none was acted on.
+                    Err(status) if status.code() == tonic::Code::Cancelled => continue,
+                    answer => drop(answer.unwrap()),
+                }
             } else {
                 space.request(by_resource.clone()).await;
             }
