@@ -128,7 +128,7 @@ async fn deletion_asks_first_and_kills_the_whole_group_after_the_grace_period() 
     let mut spec = script(
         "trap 'touch asked' TERM; (trap '' TERM; exec sleep 600) & echo $! > child; echo up; while :; do sleep 0.1; done",
     );
-    spec["template"]["spec"]["terminationGracePeriodSeconds"] = 3.into();
+    spec["template"]["spec"]["terminationGracePeriodSeconds"] = 600.into();
     space.create(game_server("stubborn", spec)).await;
     log_with(&space, "stubborn", "game", "up").await;
     let pids = [
@@ -137,8 +137,13 @@ async fn deletion_asks_first_and_kills_the_whole_group_after_the_grace_period() 
     ];
 
     space.delete(Kind::GameServer, "stubborn", DeleteParams::default()).await;
+    until("the game is asked to stop", async || engine.scratch().join("asked").exists()).await;
+    // A second deletion can shorten the grace period, and cannot lengthen it.
+    space.delete(Kind::Pod, "stubborn", DeleteParams::default().grace_period(900)).await;
+    assert_eq!(space.get::<Pod>("stubborn").await.unwrap().metadata.deletion_grace_period_seconds, Some(600));
+    assert_eq!(pids.map(is_running), [true, true]);
+    space.delete(Kind::Pod, "stubborn", DeleteParams::default().grace_period(1)).await;
     space.wait_gone(Kind::GameServer, "stubborn").await;
-    assert!(engine.scratch().join("asked").exists());
     assert_eq!(pids.map(is_running), [false, false]);
     until("its folder is gone", async || fs::read_dir(engine.data().join("pods")).unwrap().count() == 0).await;
 }
