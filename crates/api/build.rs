@@ -2,8 +2,10 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let descriptors =
-        protox::compile(["sdk.proto", "sdk_beta.proto", "allocation.proto", "processor.proto"], ["proto"])?;
+    let descriptors = protox::compile(
+        ["sdk.proto", "sdk_alpha.proto", "sdk_beta.proto", "allocation.proto", "processor.proto"],
+        ["proto"],
+    )?;
     pbjson_build::Builder::new()
         .register_descriptors(&descriptors.encode_to_vec())?
         .btree_map(["."])

@@ -67,6 +67,8 @@ pub struct Selector {
     pub counters: BTreeMap<String, CounterSelector>,
     #[serde(skip_serializing_if = "is_default")]
     pub lists: BTreeMap<String, ListSelector>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub players: Option<PlayerSelector>,
 }
 
 impl Default for Selector {
@@ -76,8 +78,17 @@ impl Default for Selector {
             game_server_state: State::Ready,
             counters: BTreeMap::new(),
             lists: BTreeMap::new(),
+            players: None,
         }
     }
+}
+
+/// Free player slots. A maximum of 0 turns both bounds off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PlayerSelector {
+    pub min_available: i64,
+    pub max_available: i64,
 }
 
 /// Bounds are inclusive, and a maximum of 0 means none.

@@ -1,11 +1,14 @@
 //! The rule that sizes a Fleet.
 
+use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     fleet::IntOrString,
+    gates::Gates,
     json::null_as_default,
-    meta::{self, ObjectMeta, Time, impl_object},
+    meta::{self, ObjectMeta, StringMap, Time, impl_object},
+    names,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -33,6 +36,24 @@ pub struct AutoscalerSpec {
 pub struct Policy {
     pub r#type: PolicyType,
     pub buffer: Option<BufferPolicy>,
+    pub counter: Option<RoomPolicy>,
+    pub list: Option<RoomPolicy>,
+    pub webhook: Option<Endpoint>,
+    pub wasm: Option<WasmPolicy>,
+    pub schedule: Option<Box<SchedulePolicy>>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub chain: Vec<ChainEntry>,
+}
+
+impl Policy {
+    /// The settings of a Counter or List policy.
+    pub fn room(&self) -> Option<&RoomPolicy> {
+        match self.r#type {
+            PolicyType::Counter => self.counter.as_ref(),
+            PolicyType::List => self.list.as_ref(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -47,12 +68,127 @@ pub enum PolicyType {
     Chain,
 }
 
+impl PolicyType {
+    /// The feature gate that this type needs, if it is off.
+    pub fn missing_gate(self, gates: Gates) -> Option<&'static str> {
+        match self {
+            Self::Counter | Self::List if !gates.counts_and_lists => Some("CountsAndLists"),
+            Self::Schedule | Self::Chain if !gates.scheduled_autoscaler => Some("ScheduledAutoscaler"),
+            Self::Wasm if !gates.wasm_autoscaler => Some("WasmAutoscaler"),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BufferPolicy {
     pub buffer_size: IntOrString,
     pub min_replicas: i32,
     pub max_replicas: i32,
+}
+
+/// Keeps free room in a counter or a list.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RoomPolicy {
+    pub key: String,
+    pub buffer_size: IntOrString,
+    pub min_capacity: i64,
+    pub max_capacity: i64,
+}
+
+/// Where a webhook or a plug-in is found.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Endpoint {
+    pub url: Option<String>,
+    pub service: Option<ServiceReference>,
+    pub ca_bundle: Option<ByteString>,
+}
+
+impl Endpoint {
+    /// The PEM of the certificates to trust instead of the public ones.
+    pub fn trusted(&self) -> Option<&[u8]> {
+        self.ca_bundle.as_ref().map(|bundle| &bundle.0[..]).filter(|pem| !pem.is_empty())
+    }
+
+    pub fn address(&self) -> Result<http::Uri, String> {
+        let text = match (&self.url, &self.service) {
+            (Some(url), None) => url.trim().into(),
+            (None, Some(ServiceReference { name, namespace, path, port })) => {
+                let scheme = if self.trusted().is_some() { "https" } else { "http" };
+                let namespace = if namespace.is_empty() { names::DEFAULT_NAMESPACE } else { namespace };
+                let path = path.as_deref().unwrap_or_default().trim_start_matches('/');
+                format!("{scheme}://{name}.{namespace}.svc:{}/{path}", port.unwrap_or(8000))
+            }
+            _ => return Err("give either a url or a service".into()),
+        };
+        let is_web = |url: &http::Uri| matches!(url.scheme_str(), Some("http" | "https"));
+        text.parse().ok().filter(is_web).ok_or_else(|| "it must be an http:// or https:// address".into())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ServiceReference {
+    pub name: String,
+    pub namespace: String,
+    pub path: Option<String>,
+    pub port: Option<i32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct WasmPolicy {
+    pub from: WasmSource,
+    pub function: String,
+    #[serde(deserialize_with = "null_as_default")]
+    pub config: StringMap,
+    /// SHA-256, in hexadecimal.
+    pub hash: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct WasmSource {
+    pub url: Option<Endpoint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SchedulePolicy {
+    #[serde(deserialize_with = "null_as_default")]
+    pub between: Between,
+    #[serde(deserialize_with = "null_as_default")]
+    pub active_period: ActivePeriod,
+    pub policy: Policy,
+}
+
+/// RFC 3339 times, or empty for no bound.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Between {
+    #[serde(deserialize_with = "null_as_default")]
+    pub start: String,
+    #[serde(deserialize_with = "null_as_default")]
+    pub end: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ActivePeriod {
+    pub timezone: String,
+    pub start_cron: String,
+    pub duration: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct ChainEntry {
+    #[serde(default)]
+    pub id: String,
+    #[serde(flatten)]
+    pub policy: Policy,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

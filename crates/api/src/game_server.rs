@@ -271,6 +271,23 @@ pub enum State {
 }
 
 impl State {
+    pub const ALL: [Self; 11] = {
+        use State::*;
+        [
+            PortAllocation,
+            Creating,
+            Starting,
+            Scheduled,
+            RequestReady,
+            Ready,
+            Reserved,
+            Allocated,
+            Shutdown,
+            Error,
+            Unhealthy,
+        ]
+    };
+
     /// The game has not yet said that it is ready.
     pub fn is_starting(self) -> bool {
         self < Self::RequestReady
@@ -307,4 +324,10 @@ pub struct Players {
     pub capacity: i64,
     #[serde(deserialize_with = "null_as_default")]
     pub ids: Vec<String>,
+}
+
+impl Players {
+    pub fn available(&self) -> i64 {
+        self.capacity.saturating_sub(self.count)
+    }
 }

@@ -7,28 +7,52 @@ pub struct Gates {
     pub counts_and_lists: bool,
     pub sidecar_containers: bool,
     pub player_tracking: bool,
+    pub player_allocation_filter: bool,
+    pub scheduled_autoscaler: bool,
+    pub wasm_autoscaler: bool,
+    pub autoscale_request_metadata: bool,
+    pub extended_duration_pods: bool,
 }
 
 impl Default for Gates {
     fn default() -> Self {
-        Self { counts_and_lists: true, sidecar_containers: true, player_tracking: false }
+        Self {
+            counts_and_lists: true,
+            sidecar_containers: true,
+            player_tracking: false,
+            player_allocation_filter: false,
+            scheduled_autoscaler: true,
+            wasm_autoscaler: false,
+            autoscale_request_metadata: true,
+            extended_duration_pods: true,
+        }
     }
 }
 
-/// Names that Agones knows, accepted so that existing settings keep working.
-const WITHOUT_EFFECT: [&str; 12] = [
+impl Gates {
+    fn by_name(&mut self) -> [(&'static str, &mut bool); 8] {
+        [
+            ("CountsAndLists", &mut self.counts_and_lists),
+            ("PlayerTracking", &mut self.player_tracking),
+            ("SidecarContainers", &mut self.sidecar_containers),
+            ("PlayerAllocationFilter", &mut self.player_allocation_filter),
+            ("ScheduledAutoscaler", &mut self.scheduled_autoscaler),
+            ("WasmAutoscaler", &mut self.wasm_autoscaler),
+            ("FleetAutoscaleRequestMetaData", &mut self.autoscale_request_metadata),
+            ("GKEAutopilotExtendedDurationPods", &mut self.extended_duration_pods),
+        ]
+    }
+}
+
+/// Features that are always on, Agones' example, and one gate that only the chart reads.
+const WITHOUT_EFFECT: [&str; 7] = [
     "AutopilotPassthroughPort",
     "DisableResyncOnSDKServer",
     "Example",
-    "FleetAutoscaleRequestMetaData",
-    "GKEAutopilotExtendedDurationPods",
-    "PlayerAllocationFilter",
     "PortPolicyNone",
     "PortRanges",
     "ProcessorAllocator",
     "RollingUpdateFix",
-    "ScheduledAutoscaler",
-    "WasmAutoscaler",
 ];
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -46,12 +70,10 @@ impl FromStr for Gates {
         let mut gates = Self::default();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            let gate = match name {
-                "CountsAndLists" => &mut gates.counts_and_lists,
-                "SidecarContainers" => &mut gates.sidecar_containers,
-                "PlayerTracking" => &mut gates.player_tracking,
-                _ if WITHOUT_EFFECT.contains(&name) => &mut false,
-                _ => return Err(GateError::Unknown(name.into())),
+            let gate = match gates.by_name().into_iter().find(|(known, _)| *known == name) {
+                Some((_, gate)) => gate,
+                None if WITHOUT_EFFECT.contains(&name) => &mut false,
+                None => return Err(GateError::Unknown(name.into())),
             };
             *gate = match value {
                 "1" | "t" | "T" | "true" | "True" | "TRUE" => true,
@@ -63,11 +85,17 @@ impl FromStr for Gates {
     }
 }
 
+/// The three gates that an SDK server reads, and any other that departs from its default.
 impl fmt::Display for Gates {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { counts_and_lists, sidecar_containers, player_tracking } = self;
-        write!(f, "CountsAndLists={counts_and_lists}&PlayerTracking={player_tracking}")?;
-        write!(f, "&SidecarContainers={sidecar_containers}")
+        let (mut gates, mut defaults) = (*self, Self::default());
+        let mut pairs = Vec::new();
+        for (index, ((name, is_on), (_, default))) in gates.by_name().into_iter().zip(defaults.by_name()).enumerate() {
+            if index < 3 || is_on != default {
+                pairs.push(format!("{name}={is_on}"));
+            }
+        }
+        f.write_str(&pairs.join("&"))
     }
 }
 
@@ -77,8 +105,11 @@ mod tests {
 
     #[test]
     fn gates_survive_being_handed_on() {
-        let gates: Gates = "PlayerTracking=true&CountsAndLists=0&PortRanges=false".parse().unwrap();
-        assert_eq!(gates, Gates { counts_and_lists: false, sidecar_containers: true, player_tracking: true });
+        let gates: Gates = "PlayerTracking=true&CountsAndLists=0&PortRanges=false&WasmAutoscaler=t".parse().unwrap();
+        assert_eq!(
+            gates,
+            Gates { counts_and_lists: false, player_tracking: true, wasm_autoscaler: true, ..Gates::default() }
+        );
         assert_eq!(gates.to_string().parse(), Ok(gates));
     }
 

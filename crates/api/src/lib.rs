@@ -2,7 +2,9 @@
 
 pub mod admission;
 pub mod allocation;
+pub mod allocation_policy;
 pub mod autoscaler;
+pub mod cron;
 pub mod events;
 pub mod field;
 pub mod fleet;
@@ -14,10 +16,12 @@ pub mod manifest;
 pub mod meta;
 pub mod names;
 pub mod patch;
+pub mod platform;
 pub mod pod;
 pub mod proto;
 pub mod quantity;
 pub mod remote;
+pub mod schedule;
 pub mod schema;
 pub mod selector;
 pub mod syntax;

@@ -197,6 +197,7 @@ pub struct Terminated {
 pub struct Node {
     #[serde(deserialize_with = "meta::slim")]
     pub metadata: ObjectMeta,
+    pub spec: NodeSpec,
     pub status: NodeStatus,
 }
 impl_object!(Node, Node);
@@ -205,4 +206,17 @@ impl_object!(Node, Node);
 #[serde(default)]
 pub struct NodeStatus {
     pub addresses: Vec<NodeAddress>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct NodeSpec {
+    #[serde(deserialize_with = "null_as_default")]
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    pub key: String,
 }

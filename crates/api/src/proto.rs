@@ -15,6 +15,7 @@ macro_rules! generated {
 }
 
 generated!(sdk, "agones.dev.sdk");
+generated!(sdk_alpha, "agones.dev.sdk.alpha");
 generated!(sdk_beta, "agones.dev.sdk.beta");
 generated!(allocation, "allocation");
 generated!(processor, "stadion.processor");
@@ -23,26 +24,61 @@ pub use pbjson_types::{FieldMask, Int64Value, StringValue};
 
 /// Reads a REST body as a message. An empty body and `null` fields mean "unset".
 pub fn from_rest_body<M: DeserializeOwned + Default>(body: &[u8]) -> Result<M, Status> {
-    if body.trim_ascii().is_empty() {
-        return Ok(M::default());
-    }
-    let mut value: Value = serde_json::from_slice(body).map_err(|error| Status::invalid_argument(error.to_string()))?;
+    from_rest_json(&rest_json(body)?)
+}
+
+/// The first value in the body: C clients send their string's closing NUL after it.
+pub fn rest_json(body: &[u8]) -> Result<Value, Status> {
+    let first = serde_json::Deserializer::from_slice(body).into_iter().next().unwrap_or(Ok(json!({})));
+    let mut value = first.map_err(|error| Status::invalid_argument(error.to_string()))?;
     crate::json::drop_nulls(&mut value);
-    crate::json::decode(&value).map_err(|error| Status::invalid_argument(error.to_string()))
+    make_whole(&mut value);
+    Ok(value)
+}
+
+pub fn from_rest_json<M: DeserializeOwned>(value: &Value) -> Result<M, Status> {
+    crate::json::decode(value).map_err(|error| Status::invalid_argument(error.to_string()))
+}
+
+/// Engines whose JSON has only floats write 10 as `10.0`.
+fn make_whole(value: &mut Value) {
+    const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(make_whole),
+        Value::Array(items) => items.iter_mut().for_each(make_whole),
+        _ => {
+            if let Some(number) = value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < EXACT) {
+                *value = (number as i64).into();
+            }
+        }
+    }
+}
+
+/// Each gRPC code that has an HTTP status of its own. The rest are 500.
+const HTTP_STATUSES: [(Code, u16); 13] = [
+    (Code::Ok, 200),
+    (Code::InvalidArgument, 400),
+    (Code::Unauthenticated, 401),
+    (Code::PermissionDenied, 403),
+    (Code::NotFound, 404),
+    (Code::AlreadyExists, 409),
+    (Code::Aborted, 409),
+    (Code::ResourceExhausted, 429),
+    (Code::Cancelled, 499),
+    (Code::Internal, 500),
+    (Code::Unimplemented, 501),
+    (Code::Unavailable, 503),
+    (Code::DeadlineExceeded, 504),
+];
+
+/// The gRPC code that REST clients see as this HTTP status.
+pub fn code_of_http_status(status: u16) -> Option<Code> {
+    HTTP_STATUSES.iter().find(|(_, known)| *known == status).map(|(code, _)| *code)
 }
 
 /// The HTTP status and body with which REST clients expect a gRPC failure.
 pub fn rest_failure(status: &Status) -> (http::StatusCode, Value) {
-    use http::StatusCode as Http;
-    let code = match status.code() {
-        Code::InvalidArgument => Http::BAD_REQUEST,
-        Code::NotFound => Http::NOT_FOUND,
-        Code::Aborted => Http::CONFLICT,
-        Code::ResourceExhausted => Http::TOO_MANY_REQUESTS,
-        Code::Unimplemented => Http::NOT_IMPLEMENTED,
-        Code::Unavailable => Http::SERVICE_UNAVAILABLE,
-        Code::DeadlineExceeded => Http::GATEWAY_TIMEOUT,
-        _ => Http::INTERNAL_SERVER_ERROR,
-    };
-    (code, json!({"code": status.code() as i32, "message": status.message(), "details": []}))
+    let code = HTTP_STATUSES.iter().find(|(code, _)| *code == status.code()).map_or(500, |(_, known)| *known);
+    let body = json!({"code": status.code() as i32, "message": status.message(), "details": []});
+    (http::StatusCode::from_u16(code).expect("the table holds statuses"), body)
 }

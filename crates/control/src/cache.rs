@@ -148,6 +148,10 @@ impl<K: Object> Cache<K> {
         self.contents.lock().objects.get(key).cloned()
     }
 
+    pub fn all(&self) -> Vec<Arc<K>> {
+        self.contents.lock().objects.values().cloned().collect()
+    }
+
     /// For reads that must bypass the cache.
     pub fn remote(&self) -> &Remote<K> {
         &self.remote

@@ -11,12 +11,13 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use stadion_api::{
-    admission,
+    admission::{self, Rules},
     gates::Gates,
     json::{encode, text},
     kinds::Kind,
     schema::Schema,
 };
+use stadion_planning::autopilot;
 use tokio::sync::watch;
 
 use crate::{
@@ -27,7 +28,8 @@ use crate::{
 /// A review holds an object and the one that it replaces.
 const MAX_REVIEW_BYTES: usize = 8 << 20;
 
-pub fn router(gates: Gates, allocator: Allocator, api_server_names: watch::Receiver<Vec<String>>) -> Router {
+pub fn router(rules: impl Into<Rules>, allocator: Allocator, api_server_names: watch::Receiver<Vec<String>>) -> Router {
+    let rules = rules.into();
     const KIND: Kind = Kind::GameServerAllocation;
     let resources = json!({
         "apiVersion": "v1",
@@ -52,10 +54,13 @@ pub fn router(gates: Gates, allocator: Allocator, api_server_names: watch::Recei
         .route("/openapi/v3", get(Json(json!({"paths": {}}))))
         .route_layer(middleware::from_fn_with_state(api_server_names, only_api_server));
     Router::new()
-        .route("/mutate", post(async move |Json(review)| answer(review, |kind, request| mutate(kind, request, gates))))
+        .route(
+            "/mutate",
+            post(async move |Json(review)| answer(review, |kind, request| mutate(kind, request, rules.gates))),
+        )
         .route(
             "/validate",
-            post(async move |Json(review)| answer(review, |kind, request| validate(kind, request, gates))),
+            post(async move |Json(review)| answer(review, |kind, request| validate(kind, request, rules))),
         )
         .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
         .merge(aggregated)
@@ -84,19 +89,27 @@ fn answer(review: Value, decide: impl FnOnce(Kind, &Value) -> Value) -> Json<Val
 
 fn mutate(kind: Kind, request: &Value, gates: Gates) -> Value {
     let mut object = request["object"].clone();
-    Schema::of(kind).conform(&mut object);
-    admission::mutate(kind, &mut object, request["operation"] == "CREATE", gates);
-    let patch = encode(&json_patch::diff(&request["object"], &object)).to_string();
+    if kind != Kind::Pod {
+        Schema::of(kind).conform(&mut object);
+    }
+    // Pruning is left to the API server, which may be set to keep Pod fields that we do not know.
+    let before = object.clone();
+    if kind == Kind::Pod {
+        autopilot::pass_ports_through(&mut object);
+    } else {
+        admission::mutate(kind, &mut object, request["operation"] == "CREATE", gates);
+    }
+    let patch = encode(&json_patch::diff(&before, &object)).to_string();
     json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)})
 }
 
-fn validate(kind: Kind, request: &Value, gates: Gates) -> Value {
+fn validate(kind: Kind, request: &Value, rules: Rules) -> Value {
     let (object, old) = (&request["object"], Some(&request["oldObject"]).filter(|old| !old.is_null()));
     // What was once accepted must stay able to lose its finalizers.
     if old.is_some_and(|old| old["spec"] == object["spec"]) {
         return json!({"allowed": true});
     }
-    match Schema::of(kind).check_quantities(object).and_then(|()| admission::validate(kind, object, old, gates)) {
+    match Schema::of(kind).check_quantities(object).and_then(|()| admission::validate(kind, object, old, rules)) {
         Ok(()) => json!({"allowed": true}),
         Err(problems) => {
             json!({"allowed": false, "status": problems.into_status(kind, text(&object["metadata"]["name"]))})

@@ -1,11 +1,14 @@
 //! Watch, cache, plan, write: the controllers and the allocator. They know only a `kube::Client`, never the engine.
 
+mod advisers;
 pub mod allocator;
 mod cache;
 pub mod certificates;
 mod controllers;
 pub mod election;
 pub mod extensions;
+pub mod metrics;
+pub mod platform;
 mod queue;
 pub mod selection;
 pub mod tls;
@@ -57,6 +60,8 @@ pub enum HostPorts {
     PerNode,
     /// All servers share one host, where a number goes out once, and only if `is_free` finds nothing else on it.
     OneHost { is_free: fn(u16) -> bool },
+    /// GKE Autopilot chooses the numbers as it admits each Pod.
+    Autopilot,
 }
 
 /// One watch for each kind, shared by everything in the process.
@@ -71,6 +76,7 @@ struct Caches {
 
 /// Runs until it is dropped.
 pub struct ControlPlane {
+    client: Client,
     caches: Arc<Caches>,
     events: Recorder,
     settings: Settings,
@@ -101,6 +107,7 @@ impl ControlPlane {
         );
 
         let events = Recorder::start(client, "gameserver-controller");
+        tasks.spawn(metrics::servers::observe(caches.clone()));
         let runs = |name| settings.controllers.has(name);
         if runs("gameserver") {
             controllers::game_server::start(&caches, &settings, &events, &mut tasks).first_pass().await;
@@ -114,12 +121,12 @@ impl ControlPlane {
         if runs("fleetautoscaler") {
             controllers::autoscaler::start(&caches, &settings, &events, &mut tasks);
         }
-        Self { caches, events, settings, tasks }
+        Self { client: client.clone(), caches, events, settings, tasks }
     }
 
     /// A processor that shares the controllers' watch.
     pub fn start_allocator(&mut self) -> Allocator {
-        let Self { caches, events, settings, tasks } = self;
-        Allocator::on_cache(&caches.servers, settings.pods.gates, settings.parallel_writes, events, tasks)
+        let Self { client, caches, events, settings, tasks } = self;
+        Allocator::on_cache(client, &caches.servers, settings.pods.gates, settings.parallel_writes, events, tasks)
     }
 }

@@ -16,10 +16,14 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
+use crate::metrics::{self, queues::Meters};
+
 const FIRST_RETRY: Duration = Duration::from_millis(25);
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
 
 pub trait Reconciler: Send + Sync + 'static {
+    /// The `queue_name` in metrics.
+    const NAME: &str;
     /// The least time between two passes over one key, which lets changes gather.
     const PACE: Duration;
 
@@ -39,16 +43,22 @@ pub enum Retry {
 #[derive(Default)]
 struct Work {
     order: VecDeque<Key>,
-    /// In `order`, or to be put there when its pass ends.
-    waiting: HashSet<Key>,
-    active: HashSet<Key>,
+    /// In `order`, or to be put there when its pass ends. Each with since when.
+    waiting: HashMap<Key, Instant>,
+    active: HashMap<Key, Instant>,
+    added: u64,
     timers: BTreeSet<(Instant, Key)>,
     timer_of: HashMap<Key, Instant>,
 }
 
 impl Work {
     fn add(&mut self, key: &Key) -> bool {
-        let is_runnable = self.waiting.insert(key.clone()) && !self.active.contains(key);
+        if self.waiting.contains_key(key) {
+            return false;
+        }
+        self.waiting.insert(key.clone(), Instant::now());
+        self.added += 1;
+        let is_runnable = !self.active.contains_key(key);
         if is_runnable {
             self.order.push_back(key.clone());
         }
@@ -68,16 +78,17 @@ impl Work {
         None
     }
 
-    fn begin(&mut self) -> Option<Key> {
+    fn begin(&mut self, meters: &Meters) -> Option<Key> {
         let key = self.order.pop_front()?;
-        self.waiting.remove(&key);
-        self.active.insert(key.clone());
+        meters.added.inc_by(std::mem::take(&mut self.added));
+        self.waiting.remove(&key).inspect(|since| meters.waits.observe(since.elapsed().as_secs_f64()));
+        self.active.insert(key.clone(), Instant::now());
         Some(key)
     }
 
-    fn end(&mut self, key: &Key) {
-        self.active.remove(key);
-        if self.waiting.contains(key) {
+    fn end(&mut self, key: &Key, meters: &Meters) {
+        self.active.remove(key).inspect(|since| meters.passes.observe(since.elapsed().as_secs_f64()));
+        if self.waiting.contains_key(key) {
             self.order.push_back(key.clone());
         }
     }
@@ -121,7 +132,12 @@ impl Queue {
         let reconciler = Arc::new(reconciler);
         let mut passes = JoinSet::new();
         let mut failures = HashMap::<Key, u32>::new();
-        let mut untried = self.0.work.lock().waiting.clone();
+        let mut untried: HashSet<_> = self.0.work.lock().waiting.keys().cloned().collect();
+        let (meters, shared) = (Meters::new(R::NAME), self.0.clone());
+        let _reporting = metrics::on_scrape(move || {
+            let work = shared.work.lock();
+            metrics::queues::report(R::NAME, work.waiting.len(), work.active.values().map(Instant::elapsed));
+        });
         loop {
             if untried.is_empty() && !*self.0.first_pass_done.borrow() {
                 self.0.first_pass_done.send_replace(true);
@@ -130,7 +146,7 @@ impl Queue {
                 let mut work = self.0.work.lock();
                 let next_timer = work.fire_timers();
                 while passes.len() < workers
-                    && let Some(key) = work.begin()
+                    && let Some(key) = work.begin(&meters)
                 {
                     passes.spawn(pass(reconciler.clone(), key));
                 }
@@ -138,7 +154,7 @@ impl Queue {
             };
             tokio::select! {
                 Some(Ok((key, succeeded))) = passes.join_next() => {
-                    self.0.work.lock().end(&key);
+                    self.0.work.lock().end(&key, &meters);
                     untried.remove(&key);
                     if succeeded {
                         failures.remove(&key);
@@ -146,6 +162,7 @@ impl Queue {
                         let count = failures.entry(key.clone()).or_default();
                         self.add_after(&key, (FIRST_RETRY * (1 << (*count).min(10))).min(LONGEST_RETRY));
                         *count += 1;
+                        meters.retries.inc();
                     }
                 }
                 () = self.0.wake.notified() => {}
@@ -183,6 +200,7 @@ mod tests {
     }
 
     impl Reconciler for Slow {
+        const NAME: &str = "slow";
         const PACE: Duration = Duration::ZERO;
 
         async fn reconcile(&self, _: &Key) -> Result<(), Retry> {

@@ -34,6 +34,9 @@ pub fn place(server: &mut GameServer, pod: &Pod, node_addresses: &[NodeAddress])
     server.status.address.clone_from(&best.address);
     server.status.addresses = node_addresses.iter().cloned().chain(pod_ips).collect();
     server.status.node_name.clone_from(&pod.spec.node_name);
+    if server.status.ports.is_empty() {
+        crate::autopilot::read_back_ports(&mut server.spec.ports, pod);
+    }
     publish_ports(server);
 }
 

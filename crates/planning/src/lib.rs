@@ -2,8 +2,10 @@
 
 pub mod address;
 pub mod allocation;
+pub mod autopilot;
 pub mod autoscale;
 pub mod brake;
+pub mod clusters;
 pub mod lifecycle;
 pub mod order;
 pub mod pod;

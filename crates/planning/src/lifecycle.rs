@@ -8,7 +8,7 @@ use stadion_api::{
     pod::{Node, Phase, Pod, RestartPolicy},
 };
 
-use crate::{address, ports};
+use crate::{address, autopilot, ports};
 
 #[derive(Clone, Copy)]
 pub struct Observed<'a> {
@@ -81,7 +81,9 @@ fn advance_development(server: &GameServer, address: &str) -> Step {
     let mut next = server.clone();
     next.status.ports.clear();
     address::place_development(&mut next, address);
-    next.status.state = server.status.state.max(State::Ready);
+    if matches!(server.status.state, State::PortAllocation | State::Creating | State::RequestReady) {
+        next.status.state = State::Ready;
+    }
     update(server, next)
 }
 
@@ -171,7 +173,7 @@ fn diagnose(server: &GameServer, pod: &Pod) -> Option<Retirement> {
     let lacks_ports = |condition: &stadion_api::pod::Condition| {
         condition.reason == "Unschedulable" && condition.message.contains("free ports")
     };
-    if !is_native && pod.status.conditions.iter().any(lacks_ports) {
+    if !is_native && !autopilot::runs(pod) && pod.status.conditions.iter().any(lacks_ports) {
         return Some(unhealthy(HEALTH, "No node has the ports free"));
     }
     let known_node = &server.status.node_name;

@@ -109,7 +109,7 @@ fn metadata(server: &GameServer) -> Value {
     metadata
 }
 
-fn containers_mut(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
+pub(crate) fn containers_mut(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
     let lists =
         json::object_mut(spec).iter_mut().filter(|(name, _)| *name == "containers" || *name == "initContainers");
     lists.flat_map(|(_, list)| array_mut(list))

@@ -94,6 +94,19 @@ impl PortBook {
         Ok(Self { pools, held: HashMap::new(), changes: 0 })
     }
 
+    /// Makes unused numbers go out in no fixed order, so that the first of a range is not the first taken.
+    pub fn shuffle(&mut self, random: &mut fastrand::Rng) {
+        for pool in self.pools.values_mut() {
+            pool.usage.iter_mut().for_each(|usage| usage.changed_at = random.u32(..).into());
+            pool.queue = pool.usage.iter().copied().zip(pool.range.first..=pool.range.last).collect();
+        }
+        self.changes = self.changes.max(u32::MAX.into());
+    }
+
+    pub fn default_range(&self) -> &PortRange {
+        &self.pools[DEFAULT_PORT_RANGE].range
+    }
+
     /// Notes the numbers that a stored server uses. They stay its own until [`Self::release`].
     pub fn record(&mut self, key: &Key, server: &GameServer) {
         if server.dev_address().is_none() {
@@ -169,7 +182,7 @@ pub fn needs_assignment(ports: &[Port]) -> bool {
     ports.iter().any(|port| lacks_number(port) || port.protocol == Protocol::TcpUdp)
 }
 
-fn split_protocols(mut ports: Vec<Port>) -> Vec<Port> {
+pub(crate) fn split_protocols(mut ports: Vec<Port>) -> Vec<Port> {
     let mut udp_halves = Vec::new();
     for port in ports.iter_mut().filter(|port| port.protocol == Protocol::TcpUdp) {
         udp_halves.push(Port { name: format!("{}-udp", port.name), protocol: Protocol::Udp, ..port.clone() });

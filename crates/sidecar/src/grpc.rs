@@ -6,7 +6,7 @@ use axum::Router;
 use futures::{StreamExt, stream::BoxStream};
 use stadion_api::proto::{
     sdk::{self, Empty},
-    sdk_beta as beta,
+    sdk_alpha as alpha, sdk_beta as beta,
 };
 use stadion_planning::sdk::Wish;
 use tonic::{Request, Response, Status, Streaming, service::Routes};
@@ -20,6 +20,7 @@ struct Service(Arc<Session>);
 pub fn router(session: &Arc<Session>) -> Router {
     let service = Arc::new(Service(session.clone()));
     Routes::new(sdk::sdk_server::SdkServer::from_arc(service.clone()))
+        .add_service(alpha::sdk_server::SdkServer::from_arc(service.clone()))
         .add_service(beta::sdk_server::SdkServer::from_arc(service))
         .into_axum_router()
 }
@@ -105,5 +106,36 @@ impl beta::sdk_server::Sdk for Service {
     async fn remove_list_value(&self, request: Request<beta::RemoveListValueRequest>) -> Reply<beta::List> {
         let request = request.into_inner();
         self.0.remove_value(request.name, request.value).map(Response::new)
+    }
+}
+
+#[tonic::async_trait]
+impl alpha::sdk_server::Sdk for Service {
+    async fn get_player_capacity(&self, _: Request<alpha::Empty>) -> Reply<alpha::Count> {
+        self.0.player_capacity().map(Response::new)
+    }
+
+    async fn set_player_capacity(&self, request: Request<alpha::Count>) -> Reply<alpha::Empty> {
+        self.0.set_player_capacity(request.into_inner()).map(Response::new)
+    }
+
+    async fn player_connect(&self, request: Request<alpha::PlayerId>) -> Reply<alpha::Bool> {
+        self.0.connect_player(request.into_inner()).map(Response::new)
+    }
+
+    async fn player_disconnect(&self, request: Request<alpha::PlayerId>) -> Reply<alpha::Bool> {
+        self.0.disconnect_player(request.into_inner()).map(Response::new)
+    }
+
+    async fn get_connected_players(&self, _: Request<alpha::Empty>) -> Reply<alpha::PlayerIdList> {
+        self.0.player_ids().map(Response::new)
+    }
+
+    async fn get_player_count(&self, _: Request<alpha::Empty>) -> Reply<alpha::Count> {
+        self.0.player_count().map(Response::new)
+    }
+
+    async fn is_player_connected(&self, request: Request<alpha::PlayerId>) -> Reply<alpha::Bool> {
+        self.0.has_player(request.into_inner()).map(Response::new)
     }
 }

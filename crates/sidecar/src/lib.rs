@@ -1,12 +1,20 @@
 //! The SDK server that runs beside each game: gRPC and REST in front, its GameServer behind.
 
 mod grpc;
+pub mod local;
 mod message;
+mod players;
+mod probes;
 mod rest;
+mod rooms;
 mod session;
 mod sync;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use axum::{Router, serve::ListenerExt};
 use kube::Client;
@@ -55,13 +63,13 @@ pub async fn run(
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let link = Link::new(client, &settings);
-    let mut stop = std::pin::pin!(stop);
+    let probed = Arc::new(OnceLock::new());
+    let (mut stop, mut probes) =
+        (std::pin::pin!(stop), std::pin::pin!(serve(listeners.probes, probes::router(probed.clone()))));
     let session = tokio::select! {
-        server = link.fetch() => Arc::new(Session::new(server, &settings)),
+        server = link.fetch() => probed.get_or_init(|| Arc::new(Session::new(server, &settings))).clone(),
+        failure = &mut probes => return failure,
         () = &mut stop => return Ok(()),
-    };
-    let serve = |listener: TcpListener, router: Router| {
-        axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).into_future()
     };
     let stop = async {
         stop.await;
@@ -73,7 +81,7 @@ pub async fn run(
         tokio::try_join!(
             serve(listeners.grpc, grpc::router(&session)),
             serve(listeners.http, rest::router(&session)),
-            serve(listeners.probes, rest::probes(&session)),
+            probes,
         )
     };
     tokio::select! {
@@ -84,4 +92,8 @@ pub async fn run(
     }
     let _ = tokio::time::timeout(LAST_WRITE, link.flush(&session)).await;
     Ok(())
+}
+
+async fn serve(listener: TcpListener, router: Router) -> io::Result<()> {
+    axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).await
 }

@@ -1,29 +1,35 @@
-//! The SDK over REST, and the liveness probes.
+//! The SDK over REST and WebSocket.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    convert::Infallible,
+    future::{Ready, ready},
+    sync::Arc,
+};
 
 use axum::{
     Json, Router,
     body::{Body, Bytes},
-    extract::{Path, State},
-    http::{StatusCode, header},
+    extract::{Path, State, WebSocketUpgrade, ws::rejection::WebSocketUpgradeRejection},
+    http::header,
     response::{IntoResponse, Response},
     routing::{get, post, put},
 };
 use futures::StreamExt;
-use serde::{Serialize, de::IgnoredAny};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 use stadion_api::{
-    json, names,
-    proto::{self, from_rest_body, sdk, sdk_beta as beta},
+    json,
+    proto::{self, from_rest_body, sdk, sdk_alpha as alpha, sdk_beta as beta},
 };
 use stadion_planning::sdk::Wish;
 use tonic::Status;
 
-use crate::session::Session;
+use crate::{rooms::LIST_FIELDS, session::Session};
 
 /// A ping is `{}`. Anything this long without a complete value in it is no ping.
 const MAX_PING_BYTES: usize = 4096;
+/// What a WebSocket client sends is dropped unread.
+const MAX_FRAME_BYTES: usize = 64 << 10;
 
 type Shared = State<Arc<Session>>;
 
@@ -35,25 +41,25 @@ pub fn router(session: &Arc<Session>) -> Router {
         .route("/allocate", wish(Wish::Allocate))
         .route("/shutdown", wish(Wish::Shutdown))
         .route("/reserve", post(async move |session, body| request(session, body, reserve)))
-        .route("/health", post(health))
+        .route("/health", post(health).get(health))
         .route("/gameserver", get(async |State(session): Shared| Json(game_server_json(&session.game_server()))))
         .route("/watch/gameserver", get(watch))
-        .route("/metadata/label", put(set_label))
-        .route("/metadata/annotation", put(set_annotation))
+        .route("/metadata/label", put(taking(Session::set_label)))
+        .route("/metadata/annotation", put(taking(Session::set_annotation)))
         .route("/v1beta1/counters/{name}", get(get_counter).patch(update_counter))
         .route("/v1beta1/lists/{name}", get(get_list).patch(update_list).post(edit_list))
+        .route(
+            "/alpha/player/capacity",
+            get(async |State(session): Shared| reply(session.player_capacity()))
+                .put(taking(Session::set_player_capacity)),
+        )
+        .route("/alpha/player/connect", post(taking(Session::connect_player)))
+        .route("/alpha/player/disconnect", post(taking(Session::disconnect_player)))
+        .route("/alpha/player/count", get(async |State(session): Shared| reply(session.player_count())))
+        .route("/alpha/player/connected", get(async |State(session): Shared| reply(session.player_ids())))
+        .route("/alpha/player/connected/{id}", get(has_player))
         .fallback(async || failure(&Status::not_found("Not Found")))
         .method_not_allowed_fallback(async || failure(&Status::unimplemented("Method Not Allowed")))
-        .with_state(session.clone())
-}
-
-pub fn probes(session: &Arc<Session>) -> Router {
-    let game_health = async |State(session): Shared| {
-        if session.probe() { (StatusCode::OK, "ok") } else { (StatusCode::INTERNAL_SERVER_ERROR, "no health pings") }
-    };
-    Router::new()
-        .route("/healthz", get(async || "ok"))
-        .route(names::GAME_HEALTH_PATH, get(game_health))
         .with_state(session.clone())
 }
 
@@ -75,27 +81,27 @@ fn game_server_json(server: &sdk::GameServer) -> Value {
 
 fn request<M>(State(session): Shared, body: Bytes, wish: impl FnOnce(M) -> Wish) -> Response
 where
-    M: serde::de::DeserializeOwned + Default,
+    M: DeserializeOwned + Default,
 {
     reply(from_rest_body(&body).map(|message| session.request(wish(message))).map(|()| sdk::Empty {}))
 }
 
 /// Each JSON value in the body is a ping, counted as it arrives.
 async fn health(State(session): Shared, body: Body) -> Response {
-    let (mut chunks, mut unread, mut has_pinged) = (body.into_data_stream(), Vec::new(), false);
+    let (mut chunks, mut unread, mut has_body) = (body.into_data_stream(), Vec::new(), false);
     while let Some(Ok(chunk)) = chunks.next().await {
+        has_body |= !chunk.is_empty();
         unread.extend_from_slice(&chunk);
-        let mut values = serde_json::Deserializer::from_slice(&unread).into_iter::<IgnoredAny>();
+        let mut values = serde_json::Deserializer::from_slice(&unread).into_iter::<sdk::Empty>();
         while let Some(Ok(_)) = values.next() {
             session.ping();
-            has_pinged = true;
         }
         unread.drain(..values.byte_offset());
         if unread.len() > MAX_PING_BYTES {
             break;
         }
     }
-    let is_valid = has_pinged && unread.trim_ascii().is_empty();
+    let is_valid = has_body && unread.trim_ascii().is_empty();
     reply(
         is_valid
             .then_some(sdk::Empty {})
@@ -103,17 +109,38 @@ async fn health(State(session): Shared, body: Body) -> Response {
     )
 }
 
-async fn watch(State(session): Shared) -> Response {
-    let line = |server| Ok::<_, Infallible>(format!("{}\n", json!({"result": game_server_json(&server)})));
-    ([(header::CONTENT_TYPE, "application/json")], Body::from_stream(session.watch().map(line))).into_response()
+async fn watch(State(session): Shared, upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>) -> Response {
+    let lines = session.watch().map(|server| json!({"result": game_server_json(&server)}).to_string());
+    let Ok(upgrade) = upgrade else {
+        let body = Body::from_stream(lines.map(|line| Ok::<_, Infallible>(line + "\n")));
+        return ([(header::CONTENT_TYPE, "application/json")], body).into_response();
+    };
+    // Some clients will not connect without this protocol in the reply.
+    let upgrade = upgrade.protocols(["Bearer"]).read_buffer_size(MAX_PING_BYTES).max_message_size(MAX_FRAME_BYTES);
+    upgrade.max_frame_size(MAX_FRAME_BYTES).on_upgrade(async |mut socket| {
+        let mut lines = std::pin::pin!(lines);
+        loop {
+            // Reading answers the client's pings and notices that it has gone.
+            let is_open = tokio::select! {
+                Some(line) = lines.next() => socket.send(line.into()).await.is_ok(),
+                frame = socket.recv() => matches!(frame, Some(Ok(_))),
+            };
+            if !is_open {
+                break;
+            }
+        }
+    })
 }
 
-async fn set_label(State(session): Shared, body: Bytes) -> Response {
-    reply(from_rest_body(&body).and_then(|pair| session.set_label(pair)))
+/// A handler that passes the body's message to `call`.
+fn taking<In: DeserializeOwned + Default, Out: Serialize>(
+    call: fn(&Session, In) -> Result<Out, Status>,
+) -> impl Fn(Shared, Bytes) -> Ready<Response> + Clone {
+    move |State(session), body| ready(reply(from_rest_body(&body).and_then(|message| call(&session, message))))
 }
 
-async fn set_annotation(State(session): Shared, body: Bytes) -> Response {
-    reply(from_rest_body(&body).and_then(|pair| session.set_annotation(pair)))
+async fn has_player(State(session): Shared, Path(player_id): Path<String>) -> Response {
+    reply(session.has_player(alpha::PlayerId { player_id }))
 }
 
 async fn get_counter(State(session): Shared, Path(name): Path<String>) -> Response {
@@ -134,6 +161,11 @@ async fn get_list(State(session): Shared, Path(name): Path<String>) -> Response 
 async fn update_list(State(session): Shared, Path(name): Path<String>, body: Bytes) -> Response {
     reply(from_rest_body(&body).and_then(|list| {
         let mask: Vec<_> = from_rest_body::<Map<String, Value>>(&body)?.into_iter().map(|(key, _)| key).collect();
+        if let Some(key) = mask.iter().find(|key| !LIST_FIELDS.contains(&key.as_str())) {
+            return Err(Status::invalid_argument(format!(
+                "could not find field {key:?} in \"agones.dev.sdk.beta.List\""
+            )));
+        }
         session.update_list(beta::List { name, ..list }, &mask)
     }))
 }
@@ -142,6 +174,6 @@ async fn edit_list(State(session): Shared, Path(target): Path<String>, body: Byt
     reply(from_rest_body(&body).and_then(|beta::AddListValueRequest { value, .. }| match target.rsplit_once(':') {
         Some((name, "addValue")) => session.add_value(name.into(), value),
         Some((name, "removeValue")) => session.remove_value(name.into(), value),
-        _ => Err(Status::not_found("Not Found")),
+        _ => Err(Status::unimplemented("Method Not Allowed")),
     }))
 }

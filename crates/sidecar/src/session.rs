@@ -1,21 +1,17 @@
 //! What the gRPC and REST front ends share: one game's calls, and its view of its GameServer.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use stadion_api::{
-    game_server::GameServer,
-    gates::Gates,
-    proto::{sdk, sdk_beta as beta},
-};
-use stadion_planning::sdk::{CounterUpdate, Outbox, SdkError, Watchdog, Wish};
+use stadion_api::{game_server::GameServer, gates::Gates, meta::Object, proto::sdk};
+use stadion_planning::sdk::{Outbox, SdkError, Watchdog, Wish};
 use tokio::sync::{Notify, broadcast};
 use tokio_stream::wrappers::BroadcastStream;
 use tonic::Status;
 
-use crate::{Settings, message};
+use crate::{Settings, local, message};
 
 /// How far a watcher may fall behind before it skips to newer versions.
 const WATCH_BACKLOG: usize = 64;
@@ -23,7 +19,9 @@ const WATCH_BACKLOG: usize = 64;
 pub struct Session {
     pub outbox: Mutex<Outbox>,
     pub has_work: Notify,
-    gates: Gates,
+    pub gates: Gates,
+    /// The calls so far, kept in local mode only.
+    transcript: Option<Mutex<BTreeSet<&'static str>>>,
     versions: broadcast::Sender<std::sync::Arc<sdk::GameServer>>,
     watchdog: Mutex<Watchdog>,
     first_probe: Notify,
@@ -37,27 +35,45 @@ impl Session {
             outbox: Mutex::new(outbox),
             has_work: Notify::new(),
             gates: settings.gates,
+            transcript: None,
             versions: broadcast::Sender::new(WATCH_BACKLOG),
             watchdog: Mutex::default(),
             first_probe: Notify::new(),
         }
     }
 
+    pub fn local(server: GameServer, settings: &Settings) -> Self {
+        Self { transcript: Some(Mutex::default()), ..Self::new(server, settings) }
+    }
+
+    /// For local mode, where there are no versions to compare.
+    pub fn replace(&self, server: GameServer) {
+        let mut outbox = self.outbox.lock();
+        *outbox = Outbox::new(server);
+        self.announce(&outbox);
+    }
+
+    fn announce(&self, outbox: &Outbox) {
+        // Having no watchers is no error.
+        let _ = self.versions.send(message::game_server(outbox.stored()).into());
+        self.has_work.notify_one();
+    }
+
     pub fn observe(&self, server: GameServer) {
         let mut outbox = self.outbox.lock();
         if outbox.observe(server) {
-            // Having no watchers is no error.
-            let _ = self.versions.send(message::game_server(outbox.stored()).into());
-            self.has_work.notify_one();
+            self.announce(&outbox);
         }
     }
 
     pub fn game_server(&self) -> sdk::GameServer {
+        self.note("gameserver", |_| true);
         message::game_server(self.outbox.lock().stored())
     }
 
     /// The stored version at once, then every change.
     pub fn watch(&self) -> impl Stream<Item = sdk::GameServer> + Send + use<> {
+        self.note("watch", |_| true);
         let outbox = self.outbox.lock();
         let later = BroadcastStream::new(self.versions.subscribe());
         let later = later.filter_map(|version| std::future::ready(version.ok().map(std::sync::Arc::unwrap_or_clone)));
@@ -65,11 +81,20 @@ impl Session {
     }
 
     pub fn request(&self, wish: Wish) {
+        let call = match wish {
+            Wish::Ready => "ready",
+            Wish::Reserve { .. } => "reserve",
+            Wish::Allocate => "allocate",
+            Wish::Shutdown => "shutdown",
+            Wish::Unhealthy => "unhealthy",
+        };
+        self.note(call, |_| true);
         self.outbox.lock().request(wish, Timestamp::now());
-        self.has_work.notify_one();
+        self.after_call();
     }
 
     pub fn ping(&self) {
+        self.note("health", |_| true);
         self.watchdog.lock().ping();
     }
 
@@ -94,60 +119,47 @@ impl Session {
         std::future::pending().await
     }
 
-    fn call<T>(&self, call: impl FnOnce(&mut Outbox) -> Result<T, SdkError>) -> Result<T, Status> {
+    pub fn call<T>(&self, call: impl FnOnce(&mut Outbox) -> Result<T, SdkError>) -> Result<T, Status> {
         let result = call(&mut self.outbox.lock()).map_err(|error| match error {
             SdkError::InvalidMetadata(message) => Status::invalid_argument(message),
+            other if self.transcript.is_some() => Status::unknown(local::error_text(&other)),
             other => Status::unknown(other.to_string()),
         });
-        self.has_work.notify_one();
+        self.after_call();
         result
     }
 
-    fn gated_call<T>(&self, call: impl FnOnce(&mut Outbox) -> Result<T, SdkError>) -> Result<T, Status> {
-        if self.gates.counts_and_lists { self.call(call) } else { Err(Status::unknown("CountsAndLists not enabled")) }
+    /// In local mode changes hold at once. Otherwise this wakes the writer.
+    pub fn after_call(&self) {
+        let mut outbox = self.outbox.lock();
+        if self.transcript.is_some() && outbox.settle(Timestamp::now()) {
+            self.announce(&outbox);
+        }
+        self.has_work.notify_one();
+    }
+
+    /// In local mode, logs a call and, if it `counts`, records it.
+    pub fn note(&self, call: &'static str, counts: impl FnOnce(&GameServer) -> bool) {
+        if let Some(transcript) = &self.transcript {
+            tracing::info!(call, "the game called");
+            if counts(self.outbox.lock().stored()) {
+                transcript.lock().insert(call);
+            }
+        }
+    }
+
+    pub fn transcript(&self) -> BTreeSet<&'static str> {
+        self.transcript.as_ref().map(|transcript| transcript.lock().clone()).unwrap_or_default()
     }
 
     pub fn set_label(&self, pair: sdk::KeyValue) -> Result<sdk::Empty, Status> {
+        // A conformance client shows that it read the server by sending parts of it back.
+        self.note("setlabel", |server| pair.value == server.created().as_second().to_string());
         self.call(|outbox| outbox.set_label(&pair.key, pair.value)).map(|()| sdk::Empty {})
     }
 
     pub fn set_annotation(&self, pair: sdk::KeyValue) -> Result<sdk::Empty, Status> {
+        self.note("setannotation", |server| pair.value == server.uid());
         self.call(|outbox| outbox.set_annotation(&pair.key, pair.value)).map(|()| sdk::Empty {})
-    }
-
-    pub fn counter(&self, name: String) -> Result<beta::Counter, Status> {
-        self.gated_call(|outbox| outbox.counter(&name)).map(|counter| message::counter(name, counter))
-    }
-
-    pub fn update_counter(&self, request: beta::CounterUpdateRequest) -> Result<beta::Counter, Status> {
-        let beta::CounterUpdateRequest { name, count, capacity, count_diff: difference } = request;
-        let [count, capacity] = [count, capacity].map(|number| number.map(|number| number.value));
-        self.gated_call(|outbox| outbox.update_counter(&name, CounterUpdate { capacity, count, difference }))
-            .map(|counter| message::counter(name, counter))
-    }
-
-    pub fn list(&self, name: String) -> Result<beta::List, Status> {
-        self.gated_call(|outbox| outbox.list(&name)).map(|list| message::list(name, list))
-    }
-
-    /// Changes the fields that `mask` names. An empty mask, which the Node.js SDK sends, means those that are set.
-    pub fn update_list(&self, list: beta::List, mask: &[String]) -> Result<beta::List, Status> {
-        if mask.iter().any(|path| !["name", "capacity", "values"].contains(&path.as_str())) {
-            let message = format!("invalid argument. Field Mask Path(s): {mask:?} must be some of capacity and values");
-            return Err(Status::unknown(message));
-        }
-        let names = |field: &str, is_set| mask.iter().any(|path| path == field) || (mask.is_empty() && is_set);
-        let capacity = names("capacity", list.capacity != 0).then_some(list.capacity);
-        let values = names("values", !list.values.is_empty()).then_some(&list.values[..]);
-        let updated = self.gated_call(|outbox| outbox.update_list(&list.name, capacity, values))?;
-        Ok(message::list(list.name, updated))
-    }
-
-    pub fn add_value(&self, name: String, value: String) -> Result<beta::List, Status> {
-        self.gated_call(|outbox| outbox.add_value(&name, value)).map(|list| message::list(name, list))
-    }
-
-    pub fn remove_value(&self, name: String, value: String) -> Result<beta::List, Status> {
-        self.gated_call(|outbox| outbox.remove_value(&name, value)).map(|list| message::list(name, list))
     }
 }

@@ -146,6 +146,15 @@ impl Link {
             State::Unhealthy => self.events.warning(after, new.state, "The game stopped sending health pings"),
             state => self.events.normal(after, state, "Asked for through the SDK"),
         }
+        if let Some(players) = &new.players {
+            let before = old.players.clone().unwrap_or_default();
+            if players.capacity != before.capacity {
+                self.events.normal(after, "PlayerCapacity", format!("Set to {}", players.capacity));
+            }
+            if players.ids != before.ids {
+                self.events.normal(after, "PlayerCount", format!("Set to {}", players.count));
+            }
+        }
         for (name, _) in new.counters.iter().filter(|(name, counter)| old.counters.get(*name) != Some(counter)) {
             self.events.normal(after, "UpdateCounter", format!("Counter {name} updated"));
         }

@@ -5,6 +5,7 @@ mod cluster;
 mod commands;
 mod demo_game;
 mod down;
+mod flags;
 mod logging;
 mod supervise;
 mod up;

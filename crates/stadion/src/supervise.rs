@@ -16,7 +16,7 @@ pub async fn run(folder: &Path) -> Result<()> {
 async fn serve_sdk(start: SdkServerStart) {
     let SdkServerStart { client, variables, grpc, http, probes, stop } = start;
     let variable = |name| variables.get(name).map_or("", String::as_str);
-    crate::logging::start(variable("LOG_LEVEL").parse().unwrap_or(Level::INFO));
+    crate::logging::start(variable("LOG_LEVEL").parse().unwrap_or(Level::INFO), crate::logging::Format::Text);
 
     let server = Key::new(variable("POD_NAMESPACE"), variable("GAMESERVER_NAME"));
     let settings = Settings::new(server, variable("FEATURE_GATES").parse().unwrap_or_default());

@@ -25,6 +25,7 @@ gameservers:
 
 agones:
   featureGates: "" # as in "PlayerTracking=true&ProcessorAllocator=false"
+  cloudProduct: auto # or generic, or gke-autopilot
   rbacEnabled: true
   registerServiceAccounts: true
   registerWebhooks: true
@@ -180,11 +181,14 @@ agones:
     tlsKey: ""
     generateClientTLS: true
     clientCAs: {} # file name, ending in .crt or .pem: PEM
+    remoteAllocationTimeout: 10s # one call to another cluster
+    totalRemoteAllocationTimeout: 30s # all the endpoints of one cluster
+    readPolicySecrets: true # lets whoever forwards get any Secret, as a multi-cluster policy may name any
     service:
       <<: *service
       name: agones-allocator
       clusterIP: ""
-      http: {enabled: true, port: 443, targetPort: 8443, portName: https, nodePort: 0, appProtocol: ""}
+      http: {enabled: true, port: 443, targetPort: 8443, portName: https, nodePort: 0, appProtocol: "", unallocatedStatusCode: 429}
       grpc: {enabled: true, port: 443, targetPort: 8443, portName: grpc, nodePort: 0, appProtocol: ""}
     serviceMetrics:
       name: agones-allocator-metrics-service

@@ -1,7 +1,7 @@
 use serde_json::Value;
 
 use crate::{
-    allocation::{AllocationSpec, GameServerAllocation, Selector},
+    allocation::{AllocationSpec, GameServerAllocation, MultiClusterSetting, Selector},
     field::Problems,
     game_server::State,
     gates::Gates,
@@ -43,8 +43,9 @@ pub fn check_allocation(spec: &AllocationSpec, gates: Gates) -> Result<(), Probl
             return Err(problems);
         }
     }
-    if spec.multi_cluster_setting.enabled {
-        problems.forbidden("spec.multiClusterSetting.enabled", "multi-cluster allocation is not supported");
+    let MultiClusterSetting { enabled, policy_selector } = &spec.multi_cluster_setting;
+    if let Some(fault) = policy_selector.fault().filter(|_| *enabled) {
+        problems.invalid("spec.multiClusterSetting.policySelector", policy_selector, &fault);
     }
     check_selector("spec.required", &spec.required, gates, &mut problems);
     for (field, selectors) in [("preferred", &spec.preferred), ("selectors", &spec.selectors)] {
@@ -78,6 +79,13 @@ fn check_selector(path: &str, selector: &Selector, gates: Gates, problems: &mut 
     for (field, count) in [("counters", selector.counters.len()), ("lists", selector.lists.len())] {
         if count > 0 && !gates.counts_and_lists {
             problems.forbidden(format_args!("{path}.{field}"), "Feature CountsAndLists must be enabled");
+        }
+    }
+    if let Some(players) = selector.players.filter(|_| gates.player_allocation_filter) {
+        let field = format!("{path}.players.minAvailable");
+        problems.not_negative(&field, players.min_available);
+        if players.min_available > players.max_available {
+            problems.invalid(field, players.min_available, "minAvailable cannot be greater than maxAvailable");
         }
     }
     for (key, counter) in &selector.counters {

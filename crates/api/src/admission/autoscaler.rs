@@ -1,11 +1,16 @@
+use std::collections::HashSet;
+
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    autoscaler::{BufferPolicy, FleetAutoscaler, PolicyType, SyncRule},
+    autoscaler::{ChainEntry, Endpoint, FleetAutoscaler, Policy, PolicyType, SchedulePolicy, SyncRule, WasmPolicy},
     field::Problems,
     fleet::{IntOrString, percentage},
+    gates::Gates,
     json,
     kinds::Kind,
+    schedule::Schedule,
     schema::Schema,
 };
 
@@ -21,37 +26,97 @@ pub fn set_defaults(object: &mut Value) {
     }
 }
 
-pub fn check(autoscaler: &FleetAutoscaler, problems: &mut Problems) {
-    let policy = &autoscaler.spec.policy;
-    match (policy.r#type, &policy.buffer) {
-        (PolicyType::Buffer, Some(buffer)) => check_buffer(buffer, problems),
-        (PolicyType::Buffer, None) => {
-            problems.required("spec.policy.buffer", "buffer policy config params are missing")
-        }
-        (other, _) => problems.unsupported("spec.policy.type", format!("{other:?}"), &["Buffer"]),
+pub fn check(autoscaler: &FleetAutoscaler, gates: Gates, problems: &mut Problems) {
+    check_policy("spec.policy", &autoscaler.spec.policy, gates, problems);
+}
+
+fn check_policy(path: &str, policy: &Policy, gates: Gates, problems: &mut Problems) {
+    let field = format!("{:?}", policy.r#type).to_lowercase();
+    let path = &format!("{path}.{field}");
+    if let Some(gate) = policy.r#type.missing_gate(gates) {
+        return problems.forbidden(path, &format!("feature {gate} must be enabled"));
+    }
+    let checked = match policy.r#type {
+        PolicyType::Buffer => policy.buffer.as_ref().map(|buffer| {
+            let limits = (buffer.min_replicas.into(), buffer.max_replicas.into());
+            check_buffer(path, "Replicas", &buffer.buffer_size, limits, problems);
+        }),
+        PolicyType::Counter | PolicyType::List => policy.room().map(|room| {
+            check_buffer(path, "Capacity", &room.buffer_size, (room.min_capacity, room.max_capacity), problems);
+        }),
+        PolicyType::Webhook => policy.webhook.as_ref().map(|webhook| check_endpoint(path, webhook, problems)),
+        PolicyType::Wasm => policy.wasm.as_ref().map(|wasm| check_wasm(path, wasm, problems)),
+        PolicyType::Schedule => policy.schedule.as_ref().map(|found| check_schedule(path, found, gates, problems)),
+        PolicyType::Chain => (!policy.chain.is_empty()).then(|| check_chain(path, &policy.chain, gates, problems)),
+    };
+    if checked.is_none() {
+        problems.required(path, &format!("{field} policy config params are missing"));
     }
 }
 
-fn check_buffer(buffer: &BufferPolicy, problems: &mut Problems) {
-    let BufferPolicy { buffer_size, min_replicas: min, max_replicas: max } = buffer;
+/// `unit` completes the names of the limits, as in `minReplicas`.
+fn check_buffer(path: &str, unit: &str, size: &IntOrString, (min, max): (i64, i64), problems: &mut Problems) {
+    let (min_name, max_name) = (&format!("min{unit}"), &format!("max{unit}"));
     let mut refuse_if = |is_wrong: bool, field: &str, value: Value, detail: &str| {
         if is_wrong {
-            problems.invalid(format_args!("spec.policy.buffer.{field}"), value, detail);
+            problems.invalid(format_args!("{path}.{field}"), value, detail);
         }
     };
-    refuse_if(min > max, "minReplicas", (*min).into(), "minReplicas should be smaller than maxReplicas");
-    match buffer_size {
+    refuse_if(min > max, min_name, min.into(), &format!("{min_name} should be smaller than {max_name}"));
+    match size {
         IntOrString::Int(size) => {
-            refuse_if(*size < 1, "bufferSize", (*size).into(), "must be greater than 0");
-            let detail = "maxReplicas should be bigger than or equal to bufferSize";
-            refuse_if(max < size, "maxReplicas", (*max).into(), detail);
-            let detail = "minReplicas should be bigger than or equal to bufferSize";
-            refuse_if(*min != 0 && min < size, "minReplicas", (*min).into(), detail);
+            let (size, too_small) = (i64::from(*size), "should be bigger than or equal to bufferSize");
+            refuse_if(size < 1, "bufferSize", size.into(), "must be greater than 0");
+            refuse_if(max < size, max_name, max.into(), &format!("{max_name} {too_small}"));
+            refuse_if(min != 0 && min < size, min_name, min.into(), &format!("{min_name} {too_small}"));
         }
         IntOrString::String(text) => {
             let detail = "bufferSize should be between 1% and 99%";
             refuse_if(percentage(text).is_none(), "bufferSize", text.as_str().into(), detail);
-            refuse_if(*min < 1, "minReplicas", (*min).into(), "must be at least 1 when bufferSize is a percentage");
+            refuse_if(min < 1, min_name, min.into(), "must be at least 1 when bufferSize is a percentage");
         }
+    }
+}
+
+fn check_endpoint(path: &str, endpoint: &Endpoint, problems: &mut Problems) {
+    match (&endpoint.url, &endpoint.service, endpoint.address()) {
+        (None, None, _) => problems.required(path, "give a url or a service"),
+        (Some(url), _, Err(fault)) => problems.invalid(format_args!("{path}.url"), url, &fault),
+        (None, Some(service), Err(_)) => {
+            problems.invalid(format_args!("{path}.service"), &service.name, "its parts do not make a URL");
+        }
+        _ => {}
+    }
+    if endpoint.trusted().is_some_and(|pem| !String::from_utf8_lossy(pem).contains("-----BEGIN CERTIFICATE-----")) {
+        problems.invalid(format_args!("{path}.caBundle"), &endpoint.ca_bundle, "must be PEM certificates, in base64");
+    }
+}
+
+fn check_wasm(path: &str, wasm: &WasmPolicy, problems: &mut Problems) {
+    check_endpoint(&format!("{path}.from.url"), &wasm.from.url.clone().unwrap_or_default(), problems);
+    let hash = &wasm.hash;
+    if !hash.is_empty() && (hash.len() != 64 || !hash.bytes().all(|digit| digit.is_ascii_hexdigit())) {
+        problems.invalid(format_args!("{path}.hash"), hash, "must be a SHA-256 sum: 64 hexadecimal digits");
+    }
+}
+
+fn check_schedule(path: &str, policy: &SchedulePolicy, gates: Gates, problems: &mut Problems) {
+    let mut refuse_end = |detail| problems.invalid(format_args!("{path}.between.end"), &policy.between.end, detail);
+    match Schedule::read(path, policy) {
+        Ok(Schedule { end: Some(end), .. }) if end < Timestamp::now() => refuse_end("must not be in the past"),
+        Ok(Schedule { start: Some(start), end: Some(end), .. }) if end < start => refuse_end("must be after the start"),
+        Ok(_) => {}
+        Err(found) => problems.0.extend(found.0),
+    }
+    check_policy(&format!("{path}.policy"), &policy.policy, gates, problems);
+}
+
+fn check_chain(path: &str, chain: &[ChainEntry], gates: Gates, problems: &mut Problems) {
+    let mut ids = HashSet::new();
+    for (index, entry) in chain.iter().enumerate() {
+        if !ids.insert(&entry.id) {
+            problems.invalid(format_args!("{path}[{index}].id"), &entry.id, "id of chain entry must be unique");
+        }
+        check_policy(&format!("{path}[{index}]"), &entry.policy, gates, problems);
     }
 }

@@ -1,13 +1,12 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::game_server;
+use super::{Rules, autopilot, game_server};
 use crate::{
     VERSION,
     field::Problems,
     fleet::{Fleet, GameServerSet, IntOrString, Priority, StrategyType, percentage},
-    game_server::GameServerSpec,
-    gates::Gates,
+    game_server::{GameServerSpec, Scheduling},
     json,
     meta::{Marks, Object},
     names, syntax,
@@ -25,7 +24,7 @@ pub fn set_defaults(object: &mut Value) {
     }
 }
 
-pub fn check_fleet(fleet: &Fleet, gates: Gates, problems: &mut Problems) -> Result<(), Problems> {
+pub fn check_fleet(fleet: &Fleet, rules: Rules, problems: &mut Problems) -> Result<(), Problems> {
     let spec = &fleet.spec;
     super::check_name(fleet.name(), problems);
     match spec.strategy.r#type {
@@ -36,13 +35,13 @@ pub fn check_fleet(fleet: &Fleet, gates: Gates, problems: &mut Problems) -> Resu
         Some(StrategyType::Recreate) => {}
         None => problems.unsupported("spec.strategy.type", "", &["RollingUpdate", "Recreate"]),
     }
-    check_servers(&spec.template, spec.allocation_overflow.as_ref(), &spec.priorities, gates, problems)
+    check_servers(&spec.template, spec.scheduling, spec.allocation_overflow.as_ref(), &spec.priorities, rules, problems)
 }
 
 pub fn check_set(
     set: &GameServerSet,
     old: Option<&GameServerSet>,
-    gates: Gates,
+    rules: Rules,
     problems: &mut Problems,
 ) -> Result<(), Problems> {
     let spec = &set.spec;
@@ -53,7 +52,14 @@ pub fn check_set(
         }
         // Whatever the gates now are, an existing set must stay able to scale down.
         Some(_) => {}
-        None => check_servers(&spec.template, spec.allocation_overflow.as_ref(), &spec.priorities, gates, problems)?,
+        None => check_servers(
+            &spec.template,
+            spec.scheduling,
+            spec.allocation_overflow.as_ref(),
+            &spec.priorities,
+            rules,
+            problems,
+        )?,
     }
     Ok(())
 }
@@ -70,9 +76,10 @@ fn check_step(name: &str, step: &IntOrString, problems: &mut Problems) {
 /// The template is checked as the defaulted GameServer that it would make.
 fn check_servers(
     template: &Template,
+    scheduling: Scheduling,
     overflow: Option<&Marks>,
     priorities: &[Priority],
-    gates: Gates,
+    rules: Rules,
     problems: &mut Problems,
 ) -> Result<(), Problems> {
     #[derive(Default, Deserialize)]
@@ -87,12 +94,13 @@ fn check_servers(
     }
     let Server { metadata, mut spec } = json::decode(template)?;
     game_server::set_spec_defaults(&mut spec);
-    game_server::check_spec("spec.template.spec", &spec, None, gates, problems);
+    game_server::check_spec("spec.template.spec", &spec, None, rules, problems);
+    autopilot::check_scheduling("spec", scheduling, rules, problems);
     syntax::check_marks("spec.template.metadata", &metadata, problems);
     if let Some(overflow) = overflow {
         syntax::check_marks("spec.allocationOverflow", overflow, problems);
     }
-    if !priorities.is_empty() && !gates.counts_and_lists {
+    if !priorities.is_empty() && !rules.gates.counts_and_lists {
         problems.forbidden("spec.priorities", "FeatureCountsAndLists is not enabled");
     }
     Ok(())

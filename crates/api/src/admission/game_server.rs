@@ -2,6 +2,7 @@ use std::net::IpAddr;
 
 use serde_json::Value;
 
+use super::{Rules, autopilot};
 use crate::{
     VERSION,
     field::{NOT_NEGATIVE, Problems},
@@ -71,12 +72,13 @@ pub fn set_spec_defaults(spec: &mut GameServerSpec) {
     }
 }
 
-pub fn check(server: &GameServer, gates: Gates, problems: &mut Problems) {
+pub fn check(server: &GameServer, rules: Rules, problems: &mut Problems) {
     super::check_name(server.name(), problems);
-    check_spec("spec", &server.spec, server.dev_address(), gates, problems);
+    check_spec("spec", &server.spec, server.dev_address(), rules, problems);
 }
 
-pub fn check_spec(path: &str, spec: &GameServerSpec, dev_address: Option<&str>, gates: Gates, problems: &mut Problems) {
+pub fn check_spec(path: &str, spec: &GameServerSpec, dev_address: Option<&str>, rules: Rules, problems: &mut Problems) {
+    let gates = rules.gates;
     for (field, is_set, gate, is_on) in [
         ("players", spec.players.is_some(), "PlayerTracking", gates.player_tracking),
         ("counters", !spec.counters.is_empty(), "CountsAndLists", gates.counts_and_lists),
@@ -89,7 +91,10 @@ pub fn check_spec(path: &str, spec: &GameServerSpec, dev_address: Option<&str>, 
     }
     match dev_address {
         Some(address) => check_development(path, spec, address, problems),
-        None => check_containers(path, spec, problems),
+        None => {
+            check_containers(path, spec, problems);
+            autopilot::check_spec(path, spec, rules, problems);
+        }
     }
     let marks: Marks = json::decode(&spec.template["metadata"]).unwrap_or_default();
     syntax::check_marks(&format!("{path}.template.metadata"), &marks, problems);

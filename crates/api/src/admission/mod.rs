@@ -1,6 +1,7 @@
 //! Defaults and validation of our kinds: what Kubernetes asks of a webhook and the standalone engine does itself.
 
 mod allocation;
+mod autopilot;
 mod autoscaler;
 mod fleet;
 mod game_server;
@@ -8,7 +9,20 @@ mod game_server;
 pub use allocation::{MAX_SELECTORS, check_allocation, read_allocation};
 use serde_json::Value;
 
-use crate::{field::Problems, gates::Gates, json, kinds::Kind, schema::Schema};
+use crate::{field::Problems, gates::Gates, json, kinds::Kind, platform::Platform, schema::Schema};
+
+/// What an installation accepts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules {
+    pub gates: Gates,
+    pub platform: Platform,
+}
+
+impl From<Gates> for Rules {
+    fn from(gates: Gates) -> Self {
+        Self { gates, platform: Platform::Generic }
+    }
+}
 
 /// Fills in defaults. An object that cannot be decoded is left for the schema to refuse.
 pub fn mutate(kind: Kind, object: &mut Value, is_new: bool, gates: Gates) {
@@ -30,16 +44,16 @@ pub fn mutate(kind: Kind, object: &mut Value, is_new: bool, gates: Gates) {
 }
 
 /// Checks an object that already fits its schema. `old` is the version that it replaces.
-pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, gates: Gates) -> Result<(), Problems> {
-    let mut problems = Problems::default();
+pub fn validate(kind: Kind, object: &Value, old: Option<&Value>, rules: impl Into<Rules>) -> Result<(), Problems> {
+    let (rules, mut problems) = (rules.into(), Problems::default());
     match kind {
-        Kind::GameServer if old.is_none() => game_server::check(&json::decode(object)?, gates, &mut problems),
+        Kind::GameServer if old.is_none() => game_server::check(&json::decode(object)?, rules, &mut problems),
         Kind::GameServerSet => {
             let old = old.map(json::decode).transpose()?;
-            fleet::check_set(&json::decode(object)?, old.as_ref(), gates, &mut problems)?;
+            fleet::check_set(&json::decode(object)?, old.as_ref(), rules, &mut problems)?;
         }
-        Kind::Fleet => fleet::check_fleet(&json::decode(object)?, gates, &mut problems)?,
-        Kind::FleetAutoscaler => autoscaler::check(&json::decode(object)?, &mut problems),
+        Kind::Fleet => fleet::check_fleet(&json::decode(object)?, rules, &mut problems)?,
+        Kind::FleetAutoscaler => autoscaler::check(&json::decode(object)?, rules.gates, &mut problems),
         _ => {}
     }
     problems.into_result()

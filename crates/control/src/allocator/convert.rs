@@ -3,7 +3,7 @@
 use stadion_api::{
     allocation::{
         AllocationSpec, AllocationStatus, CounterAction, CounterSelector, ListAction, ListSelector,
-        MultiClusterSetting, Selector,
+        MultiClusterSetting, PlayerSelector, Selector,
     },
     fleet::{Order, Priority, PriorityType},
     game_server::{Scheduling, State},
@@ -52,7 +52,12 @@ fn selector(wire: wire::GameServerSelector, gates: Gates) -> Selector {
     };
     let match_expressions = wire.match_expressions.into_iter().map(expression).collect();
     let labels = LabelSelector { match_labels: wire.match_labels, match_expressions };
-    let mut selector = Selector { labels, game_server_state, ..Selector::default() };
+    let narrow = |number: u64| number.try_into().unwrap_or(i64::MAX);
+    let players = wire.players.map(|players| PlayerSelector {
+        min_available: narrow(players.min_available),
+        max_available: narrow(players.max_available),
+    });
+    let mut selector = Selector { labels, game_server_state, players, ..Selector::default() };
     if gates.counts_and_lists {
         for (key, wire::CounterSelector { min_count, max_count, min_available, max_available }) in wire.counters {
             selector.counters.insert(key, CounterSelector { min_count, max_count, min_available, max_available });

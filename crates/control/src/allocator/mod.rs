@@ -1,6 +1,9 @@
 //! Hands out game servers. Front ends keep no cache: each passes its requests to the one processor.
 
+mod clusters;
 mod convert;
+mod forward;
+mod peer;
 mod processor;
 pub mod relay;
 pub mod resource;
@@ -17,21 +20,26 @@ use stadion_api::{
     game_server::GameServer,
     gates::Gates,
 };
+use stadion_planning::allocation;
 use tokio::{
     sync::{RwLock, mpsc, oneshot},
     task::JoinSet,
+    time::Instant,
 };
 
+pub use self::clusters::RemoteTimeouts;
 use self::{
+    clusters::Clusters,
     processor::{Processor, Request},
     relay::Processors,
 };
-use crate::cache::Cache;
+use crate::{cache::Cache, metrics};
 
 const EVENT_SOURCE: &str = "GameServerAllocation-Allocator";
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_QUEUED: usize = 10_000;
 const TIMEOUT: Duration = Duration::from_secs(30);
+const MULTI_CLUSTER_TIMEOUT: Duration = Duration::from_secs(120);
 /// The largest request, in bytes. Annotations may take 256 KiB of it.
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
@@ -43,15 +51,17 @@ pub enum AllocationError {
     Overloaded,
     #[error("the allocator is stopping")]
     Stopping,
-    #[error("no server was allocated within {TIMEOUT:?}")]
+    #[error("no server was allocated in time")]
     TimedOut,
     #[error("the allocation is not known to be stored: {0}")]
     NotStored(String),
+    #[error("{0}")]
+    NoCluster(String),
 }
 
 #[derive(Clone)]
 enum Writer {
-    Here(mpsc::Sender<Request>),
+    Here(mpsc::Sender<Request>, Arc<Clusters>),
     Elsewhere(Processors),
 }
 
@@ -60,6 +70,9 @@ enum Writer {
 pub struct Allocator {
     writer: Writer,
     gates: Gates,
+    remote_timeouts: RemoteTimeouts,
+    /// What the gRPC and REST API answer when no server matches.
+    unallocated_code: tonic::Code,
     /// Each call holds it for reading. Draining takes it for writing.
     is_open: Arc<RwLock<bool>>,
 }
@@ -69,10 +82,11 @@ impl Allocator {
     pub async fn start(client: &Client, gates: Gates, parallel_writes: usize, tasks: &mut JoinSet<()>) -> Self {
         let servers = Cache::start(client, watcher::Config::default(), tasks);
         servers.filled().await;
-        Self::on_cache(&servers, gates, parallel_writes, &Recorder::start(client, EVENT_SOURCE), tasks)
+        Self::on_cache(client, &servers, gates, parallel_writes, &Recorder::start(client, EVENT_SOURCE), tasks)
     }
 
     pub(crate) fn on_cache(
+        client: &Client,
         servers: &Cache<GameServer>,
         gates: Gates,
         parallel_writes: usize,
@@ -81,11 +95,26 @@ impl Allocator {
     ) -> Self {
         let (requests, queue) = mpsc::channel(MAX_QUEUED);
         tasks.spawn(Processor::new(servers.clone(), events.with_source(EVENT_SOURCE), parallel_writes).run(queue));
-        Self { writer: Writer::Here(requests), gates, is_open: Arc::new(RwLock::new(true)) }
+        Self::new(Writer::Here(requests, Arc::new(Clusters::new(client))), gates)
     }
 
     pub fn relaying_to(processors: Processors, gates: Gates) -> Self {
-        Self { writer: Writer::Elsewhere(processors), gates, is_open: Arc::new(RwLock::new(true)) }
+        Self::new(Writer::Elsewhere(processors), gates)
+    }
+
+    fn new(writer: Writer, gates: Gates) -> Self {
+        let (remote_timeouts, unallocated_code) = (RemoteTimeouts::default(), tonic::Code::ResourceExhausted);
+        Self { writer, gates, remote_timeouts, unallocated_code, is_open: Arc::new(RwLock::new(true)) }
+    }
+
+    pub fn with_remote_timeouts(self, remote_timeouts: RemoteTimeouts) -> Self {
+        Self { remote_timeouts, ..self }
+    }
+
+    /// Takes an HTTP status. One that gRPC has no code for becomes 429, but 422 becomes 400.
+    pub fn with_unallocated_status(self, status: u16) -> Self {
+        let code = stadion_api::proto::code_of_http_status(if status == 422 { 400 } else { status });
+        Self { unallocated_code: code.unwrap_or(tonic::Code::ResourceExhausted), ..self }
     }
 
     /// Refuses new requests, and waits a while for the answers to those under way.
@@ -97,29 +126,84 @@ impl Allocator {
 
     /// Answers once the allocation is stored. If the caller goes away before it is written, no server is taken.
     pub async fn allocate(&self, namespace: &str, spec: AllocationSpec) -> Result<AllocationStatus, AllocationError> {
+        self.allocate_within(namespace, spec, None).await
+    }
+
+    /// `patience` is how long the caller will wait, which other clusters are told too.
+    pub async fn allocate_within(
+        &self,
+        namespace: &str,
+        spec: AllocationSpec,
+        patience: Option<Duration>,
+    ) -> Result<AllocationStatus, AllocationError> {
+        let timer = metrics::allocations::Timer::start(&spec);
+        self.answer(namespace, spec, patience).await.inspect(|status| timer.answered(status))
+    }
+
+    /// Uncounted, as the front end that relayed a request has counted it.
+    async fn answer(
+        &self,
+        namespace: &str,
+        spec: AllocationSpec,
+        patience: Option<Duration>,
+    ) -> Result<AllocationStatus, AllocationError> {
         admission::check_allocation(&spec, self.gates)?;
         let _call = self.is_open.try_read().ok().filter(|is_open| **is_open).ok_or(AllocationError::Stopping)?;
+        let is_multi_cluster = spec.multi_cluster_setting.enabled;
+        let longest = if is_multi_cluster { MULTI_CLUSTER_TIMEOUT } else { TIMEOUT };
+        let deadline = Instant::now() + patience.map_or(longest, |patience| patience.min(longest));
         let answer = async {
             match &self.writer {
-                Writer::Here(requests) => enqueue(requests, namespace, spec).await,
-                Writer::Elsewhere(processors) => processors.allocate(namespace, &spec).await,
+                Writer::Here(requests, clusters) if is_multi_cluster => {
+                    let here = |namespace, spec| async move {
+                        let answer = enqueue(requests, namespace, spec, self.gates);
+                        // A stalled store here must leave time for the other clusters.
+                        tokio::time::timeout(self.remote_timeouts.per_call, answer)
+                            .await
+                            .map_err(|_| AllocationError::TimedOut)?
+                    };
+                    clusters.allocate(namespace, spec, (deadline, self.remote_timeouts), here).await
+                }
+                Writer::Here(requests, _) => enqueue(requests, namespace.into(), spec, self.gates).await,
+                Writer::Elsewhere(processors) => processors.allocate_by(namespace, &spec, deadline).await,
             }
         };
-        tokio::time::timeout(TIMEOUT, answer).await.map_err(|_| AllocationError::TimedOut)?
+        match tokio::time::timeout_at(deadline, answer).await {
+            Ok(answer) if answer.is_ok() || Instant::now() < deadline => answer,
+            _ => Err(AllocationError::TimedOut),
+        }
     }
+}
+
+/// How long a gRPC caller, or a REST caller who sets the same header, will wait.
+fn patience(headers: &axum::http::HeaderMap) -> Option<Duration> {
+    let text = headers.get("grpc-timeout")?.to_str().ok()?;
+    let (amount, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(amount.parse().ok()?)
 }
 
 async fn enqueue(
     requests: &mpsc::Sender<Request>,
-    namespace: &str,
-    spec: AllocationSpec,
+    namespace: String,
+    mut spec: AllocationSpec,
+    gates: Gates,
 ) -> Result<AllocationStatus, AllocationError> {
+    allocation::heed_players(&mut spec, gates.player_allocation_filter);
     let (reply, answer) = oneshot::channel();
-    requests
-        .try_send(Request { namespace: namespace.into(), spec, lost_races: 0, writes_alone: false, reply })
-        .map_err(|error| match error {
+    requests.try_send(Request { namespace, spec, lost_races: 0, writes_alone: false, reply }).map_err(|error| {
+        match error {
             mpsc::error::TrySendError::Full(_) => AllocationError::Overloaded,
             mpsc::error::TrySendError::Closed(_) => AllocationError::Stopping,
-        })?;
+        }
+    })?;
     answer.await.map_err(|_| AllocationError::NotStored("the processor stopped".into()))?
 }

@@ -26,7 +26,7 @@ use tokio::{
 };
 
 use super::AllocationError;
-use crate::cache::Cache;
+use crate::{cache::Cache, metrics};
 
 /// How often a request may lose its server to another writer before it is answered with Contention.
 const MAX_LOST_RACES: u32 = 16;
@@ -191,6 +191,7 @@ impl Processor {
                     failed_actions
                         .into_iter()
                         .for_each(|failed| self.events.warning(&*result, failed.reason, failed.message));
+                    metrics::allocations::note_attempts(request.lost_races + 1);
                     Some(Ok(AllocationStatus::allocated(&result)))
                 }
                 Outcome::LostRace => {

@@ -22,7 +22,7 @@ use stadion_api::{
         processor_server::{Processor, ProcessorServer},
     },
 };
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{sync::watch, task::JoinSet, time::Instant};
 use tokio_stream::wrappers::WatchStream;
 use tonic::{
     Code, Request, Response, Status,
@@ -53,13 +53,16 @@ impl Processor for Service {
     type FollowStream = BoxStream<'static, Result<Standing, Status>>;
 
     async fn allocate(&self, request: Request<Call>) -> Result<Response<Answer>, Status> {
+        let patience = super::patience(request.metadata().as_ref());
         let Call { namespace, spec } = request.into_inner();
         let spec = serde_json::from_str(&spec).map_err(|error| Status::invalid_argument(error.to_string()))?;
-        match self.allocator.allocate(&namespace, spec).await {
+        match self.allocator.answer(&namespace, spec, patience).await {
             Ok(status) => Ok(Response::new(Answer { status: encode(&status).to_string() })),
             Err(AllocationError::Stopping) => Err(Status::failed_precondition("")),
             Err(AllocationError::Overloaded) => Err(Status::resource_exhausted("")),
             Err(AllocationError::NotStored(reason)) => Err(Status::internal(reason)),
+            Err(AllocationError::NoCluster(reason)) => Err(Status::not_found(reason)),
+            Err(AllocationError::TimedOut) => Err(Status::deadline_exceeded("")),
             Err(other) => Err(Status::internal(other.to_string())),
         }
     }
@@ -89,17 +92,32 @@ impl Processors {
         reachable.values().min_by_key(|(role, _)| *role).expect("not empty").1.clone()
     }
 
-    /// Tries again only where the request is known not to have been acted on.
     pub async fn allocate(&self, namespace: &str, spec: &AllocationSpec) -> Result<AllocationStatus, AllocationError> {
+        self.allocate_by(namespace, spec, Instant::now() + super::TIMEOUT).await
+    }
+
+    /// Tries again only where the request is known not to have been acted on.
+    pub(super) async fn allocate_by(
+        &self,
+        namespace: &str,
+        spec: &AllocationSpec,
+        deadline: Instant,
+    ) -> Result<AllocationStatus, AllocationError> {
         let call = Call { namespace: namespace.into(), spec: encode(spec).to_string() };
         loop {
-            match self.best().await.allocate(call.clone()).await {
+            let (mut processor, mut request) = (self.best().await, Request::new(call.clone()));
+            request.set_timeout(deadline.saturating_duration_since(Instant::now()));
+            match processor.allocate(request).await {
                 Ok(answer) => {
                     return serde_json::from_str(&answer.get_ref().status)
                         .map_err(|error| AllocationError::NotStored(error.to_string()));
                 }
                 Err(status) if status.code() == Code::FailedPrecondition || was_never_sent(&status) => {}
                 Err(status) if status.code() == Code::ResourceExhausted => return Err(AllocationError::Overloaded),
+                Err(status) if status.code() == Code::NotFound => {
+                    return Err(AllocationError::NoCluster(status.message().into()));
+                }
+                Err(status) if status.code() == Code::DeadlineExceeded => return Err(AllocationError::TimedOut),
                 Err(status) => return Err(AllocationError::NotStored(status.message().into())),
             }
             tokio::time::sleep(RETRY_PAUSE).await;
@@ -153,7 +171,7 @@ impl Processors {
     }
 }
 
-fn was_never_sent(status: &Status) -> bool {
+pub(super) fn was_never_sent(status: &Status) -> bool {
     let mut causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
     causes.any(|cause| {
         cause.is::<tonic::ConnectError>() || cause.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_canceled)

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use kube::core::Status;
 use serde::Deserialize;
 use serde_json::Value;
-use stadion_api::{admission, allocation::AllocationState, json, kinds::Kind, manifest, meta::Time};
+use stadion_api::{admission, allocation::AllocationState, json, kinds::Kind, manifest, meta::Time, schedule};
 
 use super::{AllocationError, Allocator, MAX_REQUEST_BYTES};
 
@@ -30,6 +30,8 @@ pub fn router(allocator: Allocator) -> Router {
 #[serde(rename_all = "camelCase")]
 struct Options {
     dry_run: Option<String>,
+    /// How long the caller will wait, as Go writes a duration.
+    timeout: Option<String>,
 }
 
 async fn create(
@@ -44,7 +46,7 @@ async fn create(
         Ok(object) => object,
         Err(reason) => return refusal(400, "BadRequest", &format!("the body is no GameServerAllocation: {reason}")),
     };
-    match allocate(&allocator, namespace, object, options.dry_run.is_some()).await {
+    match allocate(&allocator, namespace, object, options).await {
         Ok(result) if is_yaml(header::ACCEPT) => {
             (StatusCode::CREATED, [(header::CONTENT_TYPE, "application/yaml")], manifest::to_yaml(&result))
                 .into_response()
@@ -54,7 +56,9 @@ async fn create(
         Err(error @ AllocationError::Overloaded) => refusal(429, "TooManyRequests", &error.to_string()),
         Err(error @ AllocationError::Stopping) => refusal(503, "ServiceUnavailable", &error.to_string()),
         Err(error @ AllocationError::TimedOut) => refusal(504, "Timeout", &error.to_string()),
-        Err(error @ AllocationError::NotStored(_)) => refusal(500, "InternalError", &error.to_string()),
+        Err(error @ (AllocationError::NotStored(_) | AllocationError::NoCluster(_))) => {
+            refusal(500, "InternalError", &error.to_string())
+        }
     }
 }
 
@@ -74,13 +78,15 @@ async fn allocate(
     allocator: &Allocator,
     namespace: String,
     object: Value,
-    is_dry_run: bool,
+    options: Options,
 ) -> Result<Value, AllocationError> {
     let mut allocation = admission::read_allocation(object)?;
-    if is_dry_run {
+    if options.dry_run.is_some() {
         admission::check_allocation(&allocation.spec, allocator.gates)?;
     } else {
-        allocation.status = allocator.allocate(&namespace, allocation.spec.clone()).await?;
+        let patience = options.timeout.and_then(|text| schedule::duration(&text).ok()?.try_into().ok());
+        let patience = patience.filter(|patience: &std::time::Duration| !patience.is_zero());
+        allocation.status = allocator.allocate_within(&namespace, allocation.spec.clone(), patience).await?;
     }
     if allocation.status.state == AllocationState::Allocated {
         allocation.metadata.name = Some(allocation.status.game_server_name.clone());

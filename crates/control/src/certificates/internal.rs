@@ -34,6 +34,8 @@ pub enum WebhookTrust {
     Mutating,
     Validating,
     ApiService,
+    /// The webhook for Passthrough ports on GKE Autopilot.
+    Pods,
 }
 
 #[derive(Clone)]
@@ -73,6 +75,7 @@ impl Vault {
         };
         let (collection, name, patch) = match target {
             WebhookTrust::Mutating => hook("mutating", "agones-mutation-webhook", "mutations.agones.dev"),
+            WebhookTrust::Pods => hook("mutating", "zzz-agones-mutation-webhook", "mutations.agones.dev"),
             WebhookTrust::Validating => hook("validating", "agones-validation-webhook", "validations.agones.dev"),
             WebhookTrust::ApiService => {
                 let patch = Patch::Merge(json!({"spec": {"caBundle": bundle}}));

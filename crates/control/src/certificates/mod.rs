@@ -44,13 +44,13 @@ pub struct Vault {
 }
 
 /// Empty if the Secret has no such key.
-fn entry(secret: &Secret, key: &str) -> String {
+pub(crate) fn entry(secret: &Secret, key: &str) -> String {
     let bytes = secret.data.as_ref().and_then(|data| data.get(key));
     bytes.map(|bytes| String::from_utf8_lossy(&bytes.0).into()).unwrap_or_default()
 }
 
 /// `stem` is the name that the `.crt` and the `.key` share.
-fn identity(secret: &Secret, stem: &str) -> Identity {
+pub(crate) fn identity(secret: &Secret, stem: &str) -> Identity {
     Identity { certificate: entry(secret, &format!("{stem}.crt")), key: entry(secret, &format!("{stem}.key")) }
 }
 

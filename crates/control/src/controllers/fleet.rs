@@ -65,6 +65,7 @@ pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks
 }
 
 impl Reconciler for Controller {
+    const NAME: &str = "agones.dev.FleetController";
     const PACE: Duration = Duration::from_millis(10);
 
     async fn reconcile(&self, key: &Key) -> Result<(), Retry> {

@@ -14,7 +14,7 @@ use stadion_api::{
     remote::RemoteError,
 };
 use stadion_planning::{
-    address,
+    address, autopilot,
     lifecycle::{self, Observed, Retirement, Step},
     pod::{self, PodSettings},
     ports::{PortBook, PortError},
@@ -50,6 +50,10 @@ pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks
         blinks_end: Arc::default(),
     };
 
+    // The scheduler knows nothing of Static ports to come, which tend to be the lowest of the range.
+    if let HostPorts::PerNode = settings.host_ports {
+        controller.ports.lock().shuffle(&mut fastrand::Rng::new());
+    }
     let (queue, ports) = (controller.queue.clone(), controller.ports.clone());
     caches.servers.subscribe(move |key, old, new| {
         let mut ports = ports.lock();
@@ -90,6 +94,7 @@ fn node_key(pod: &Pod) -> Option<Key> {
 }
 
 impl Reconciler for Controller {
+    const NAME: &str = "agones.dev.GameServerController";
     const PACE: Duration = Duration::ZERO;
 
     async fn reconcile(&self, key: &Key) -> Result<(), Retry> {
@@ -150,11 +155,14 @@ impl Controller {
 
     async fn assign_ports(&self, server: &Arc<GameServer>) -> Result<(), Retry> {
         let may_use = |number, users| match self.host_ports {
-            HostPorts::PerNode => true,
+            HostPorts::PerNode | HostPorts::Autopilot => true,
             HostPorts::OneHost { is_free } => users == 0 && is_free(number),
         };
         let key = server.key();
-        let assigned = self.ports.lock().assign(&key, &server.spec.ports, may_use);
+        let assigned = match self.host_ports {
+            HostPorts::Autopilot => Ok(autopilot::placeholder_ports(&server.spec.ports)),
+            _ => self.ports.lock().assign(&key, &server.spec.ports, may_use),
+        };
         // Had it been deleted just before, nothing else would give the numbers back.
         if self.caches.servers.get(&key).is_none() {
             self.ports.lock().release(&key);
@@ -177,7 +185,11 @@ impl Controller {
 
     async fn create_pod(&self, server: &GameServer) -> Result<(), Retry> {
         let key = server.key();
-        match self.caches.pods.create(key.namespace(), pod::for_server(server, &self.pod_settings)).await {
+        let mut pod = pod::for_server(server, &self.pod_settings);
+        if let HostPorts::Autopilot = self.host_ports {
+            autopilot::adapt_pod(&mut pod, server, self.ports.lock().default_range(), self.pod_settings.gates);
+        }
+        match self.caches.pods.create(key.namespace(), pod).await {
             Ok(_) => self.events.normal(server, State::Creating, format!("Pod {} created", key.name())),
             Err(error) if error.is_permanent() => self.fail(server, format!("The Pod was refused: {error}")).await?,
             Err(error) if error.is_conflict() => {

@@ -20,11 +20,11 @@ use stadion_planning::{
     order::NodeLoads,
     set::{self, Limits, Members, Plan},
 };
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time::Instant};
 
 use super::status_patch;
 use crate::{
-    Caches, Settings,
+    Caches, Settings, metrics,
     queue::{Queue, Reconciler, Retry},
 };
 
@@ -99,6 +99,7 @@ impl Ledger {
 }
 
 impl Reconciler for Controller {
+    const NAME: &str = "agones.dev.GameServerSetController";
     const PACE: Duration = Duration::from_millis(10);
 
     async fn reconcile(&self, key: &Key) -> Result<(), Retry> {
@@ -120,7 +121,7 @@ impl Reconciler for Controller {
         let names = self.names(&set, plan.create);
         let set = &set;
         let (created, removed, marked) = tokio::join!(
-            self.all(names, |name| self.create(set, name)),
+            self.create_all(set, names),
             self.all(plan.remove, |server| self.remove(set, server)),
             self.all(plan.mark, |server| self.mark(set, server)),
         );
@@ -163,6 +164,15 @@ impl Controller {
     {
         let writes = stream::iter(items).map(write).buffer_unordered(self.parallel_writes);
         writes.fold(Ok(()), |first, next| std::future::ready(first.and(next))).await
+    }
+
+    async fn create_all(&self, set: &GameServerSet, names: Vec<String>) -> Result<(), RemoteError> {
+        let (count, started) = (names.len(), Instant::now());
+        let outcome = self.all(names, |name| self.create(set, name)).await;
+        if count > 0 {
+            metrics::servers::note_creations(set, count, outcome.is_ok(), started.elapsed());
+        }
+        outcome
     }
 
     async fn create(&self, set: &GameServerSet, name: String) -> Result<(), RemoteError> {

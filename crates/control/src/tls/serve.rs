@@ -11,7 +11,7 @@ use hyper_util::{
 };
 use rustls::{
     ServerConfig,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{PrivateKeyDer, pem::PemObject},
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -44,9 +44,7 @@ pub struct Caller {
 }
 
 pub fn server_config(identity: &Identity, clients: Clients) -> Result<Arc<ServerConfig>, TlsError> {
-    let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube builds on")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let (certificates, provider) = (|pem: &str| super::certificates(pem.as_bytes()), super::provider());
     let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
     let builder = match clients {
         Clients::Anyone => builder.with_no_client_auth(),

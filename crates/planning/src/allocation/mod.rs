@@ -21,6 +21,9 @@ pub fn matches(selector: &Selector, server: &GameServer) -> bool {
     let status = &server.status;
     status.state == selector.game_server_state
         && selector.labels.matches(server.labels())
+        && selector.players.zip(status.players.as_ref()).is_none_or(|(wanted, players)| {
+            wanted.max_available == 0 || within(players.available(), wanted.min_available, wanted.max_available)
+        })
         && selector.counters.iter().all(|(key, wanted)| {
             status.counters.get(key).is_some_and(|counter| {
                 within(counter.count, wanted.min_count, wanted.max_count)
@@ -33,6 +36,13 @@ pub fn matches(selector: &Selector, server: &GameServer) -> bool {
                     && (wanted.contains_value.is_empty() || list.values.contains(&wanted.contains_value))
             })
         })
+}
+
+/// Makes every selector heed player slots, for filtering and for packing, or none.
+pub fn heed_players(request: &mut AllocationSpec, is_on: bool) {
+    for selector in request.selectors.iter_mut().chain(&mut request.preferred).chain([&mut request.required]) {
+        selector.players = is_on.then(|| selector.players.unwrap_or_default());
+    }
 }
 
 /// An action that could not be done. The allocation stands, and this becomes a Warning event.

@@ -28,6 +28,16 @@ impl Query {
         server.namespace() == self.namespace && super::matches(&self.selector, server)
     }
 
+    /// Where players are heeded, Packed fills the fullest server first.
+    fn rooms(&self, server: &GameServer) -> Box<[Room]> {
+        let rooms = order::rooms(server, &self.priorities);
+        if self.scheduling != Scheduling::Packed || self.selector.players.is_none() {
+            return rooms;
+        }
+        let slots = server.status.players.as_ref().map_or(Room::Lacks, |players| Room::Has(players.available()));
+        [slots].into_iter().chain(rooms).collect()
+    }
+
     /// Distributed pays no heed to nodes, so all its servers share one nameless group.
     fn node_of<'a>(&self, server: &'a GameServer) -> &'a str {
         if self.scheduling == Scheduling::Packed { &server.status.node_name } else { "" }
@@ -82,7 +92,7 @@ impl View {
                 Pool::Shuffled(keys) if is_member => drop(keys.swap_remove(key)),
                 Pool::Shuffled(_) => {}
                 Pool::Ranked(ranking) if is_member => {
-                    let rank = (order::rooms(server, &query.priorities), key.clone());
+                    let rank = (query.rooms(server), key.clone());
                     ranking.edit(node, nodes.of(node), |ranks| {
                         if is_entering { ranks.insert(rank) } else { ranks.remove(&rank) }
                     });

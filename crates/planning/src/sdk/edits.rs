@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use stadion_api::{
-    game_server::{Counter, GameServer, List, State},
+    game_server::{Counter, GameServer, List, Players, State},
     meta::{Marks, Time},
 };
 
@@ -118,11 +118,26 @@ pub struct Edits {
     pub marks: Marks,
     pub counters: BTreeMap<String, CounterEdit>,
     pub lists: BTreeMap<String, ListEdit>,
+    /// Only the game writes its players, so these are whole values.
+    pub player_ids: Option<Vec<String>>,
+    pub player_capacity: Option<i64>,
 }
 
 impl Edits {
     pub fn is_empty(&self) -> bool {
-        self.state.is_none() && self.marks.is_empty() && !self.touches_rooms()
+        self.state.is_none() && self.marks.is_empty() && !self.touches_rooms() && !self.touches_players()
+    }
+
+    pub fn touches_players(&self) -> bool {
+        self.player_ids.is_some() || self.player_capacity.is_some()
+    }
+
+    pub fn apply_players(&self, players: &mut Players) {
+        players.capacity = self.player_capacity.unwrap_or(players.capacity);
+        if let Some(ids) = &self.player_ids {
+            players.ids.clone_from(ids);
+            players.count = ids.len() as i64;
+        }
     }
 
     pub fn touches_rooms(&self) -> bool {
@@ -132,6 +147,9 @@ impl Edits {
     /// Everything but the state.
     pub fn apply_data(&self, server: &mut GameServer) {
         self.marks.apply_to(&mut server.metadata);
+        if self.touches_players() {
+            self.apply_players(server.status.players.get_or_insert_default());
+        }
         for (name, counter) in &mut server.status.counters {
             self.counters.get(name).inspect(|edit| edit.apply(counter));
         }

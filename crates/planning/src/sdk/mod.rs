@@ -1,10 +1,14 @@
 //! What a game's SDK calls do to its GameServer.
 
 mod edits;
+mod error;
 mod outbox;
+mod rooms;
 
 pub use edits::Wish;
-pub use outbox::{CounterUpdate, Outbox, SdkError};
+pub use error::SdkError;
+pub use outbox::Outbox;
+pub use rooms::CounterUpdate;
 
 /// Counts the periods in a row without a health ping.
 #[derive(Debug, Default)]

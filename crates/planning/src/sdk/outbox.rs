@@ -1,59 +1,23 @@
 //! The stored GameServer, and the game's changes that have yet to reach it.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use stadion_api::{
-    game_server::{Counter, GameServer, List, MAX_LIST_CAPACITY, State},
-    meta::Object,
+    game_server::{GameServer, MAX_LIST_CAPACITY, State},
+    meta::{Object, Time},
     names, syntax,
 };
 
-use super::edits::{Edits, StateRequest, Wish};
-
-/// With the annotations, this keeps a server well within the size of an object.
-const MAX_LIST_BYTES: usize = 512 * 1024;
-
-/// SDKs give these no error codes, so games match on the text.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum SdkError {
-    #[error("{0}")]
-    InvalidMetadata(String),
-    #[error("counter not found: {0}")]
-    NoCounter(String),
-    #[error("list not found: {0}")]
-    NoList(String),
-    #[error("not found. {0} List not found")]
-    NoListToUpdate(String),
-    #[error("invalid argument. Malformed CounterUpdateRequest: give a count, a capacity or a countDiff")]
-    EmptyCounterUpdate,
-    #[error("out of range. Count must be within range [0,Capacity]. Found Count: {count}, Capacity: {capacity}")]
-    Count { count: i128, capacity: i64 },
-    #[error("out of range. Capacity must be greater than or equal to 0. Found Capacity: {0}")]
-    CounterCapacity(i64),
-    #[error("out of range. Capacity must be within range [0,{max}]. Found Capacity: {capacity}")]
-    ListCapacity { capacity: i64, max: i64 },
-    #[error("out of range. No available capacity. Current Capacity: {capacity}, List Size: {size}")]
-    ListFull { capacity: i64, size: i64 },
-    #[error("out of range. A server's lists may hold {MAX_LIST_BYTES} bytes in all")]
-    ListBytes,
-    #[error("already exists. Value: {value} already in List: {list}")]
-    Duplicate { value: String, list: String },
-    #[error("not found: value {value} not in list {list}")]
-    Absent { value: String, list: String },
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CounterUpdate {
-    pub capacity: Option<i64>,
-    pub count: Option<i64>,
-    pub difference: i64,
-}
+use super::{
+    SdkError,
+    edits::{Edits, StateRequest, Wish},
+};
 
 pub struct Outbox {
-    stored: GameServer,
+    pub(super) stored: GameServer,
     /// Being written, and retried until it lands.
-    sent: Edits,
+    pub(super) sent: Edits,
     sent_id: String,
-    queued: Edits,
+    pub(super) queued: Edits,
     /// The stamp of the game's own last Allocate, which must not pass for a matchmaker's.
     own_allocation: Option<String>,
     last_wish: Option<Wish>,
@@ -135,6 +99,28 @@ impl Outbox {
         self.queued.state = self.queued.state.take().or(state);
     }
 
+    /// For a server that is stored nowhere: the changes hold at once, and no state is final.
+    /// Returns whether watchers should hear of it, which they do not for counters and lists.
+    pub fn settle(&mut self, now: Timestamp) -> bool {
+        let edits = std::mem::take(&mut self.queued);
+        self.last_wish = None;
+        edits.apply_data(&mut self.stored);
+        let has_lapsed = reservation_end(&self.stored).is_some_and(|end| end <= now);
+        let wish = edits.state.as_ref().map(|request| request.wish).or(has_lapsed.then_some(Wish::Ready));
+        if let Some(wish) = wish {
+            let after = |seconds| now.checked_add(SignedDuration::from_secs(seconds)).ok().filter(|_| seconds > 0);
+            let status = &mut self.stored.status;
+            (status.state, status.reserved_until) = match wish {
+                Wish::Ready => (State::Ready, None),
+                Wish::Reserve { seconds } => (State::Reserved, after(seconds).map(Time)),
+                Wish::Allocate => (State::Allocated, None),
+                Wish::Shutdown => (State::Shutdown, None),
+                Wish::Unhealthy => (State::Unhealthy, None),
+            };
+        }
+        wish.is_some() || !edits.marks.is_empty() || edits.touches_players()
+    }
+
     pub fn request(&mut self, wish: Wish, now: Timestamp) {
         if !matches!(self.last_wish, Some(Wish::Shutdown | Wish::Unhealthy)) {
             self.last_wish = Some(wish);
@@ -149,12 +135,12 @@ impl Outbox {
     }
 
     pub fn set_label(&mut self, key: &str, value: String) -> Result<(), SdkError> {
-        let key = format!("{}{key}", names::SDK_PREFIX);
+        let (given, key) = (key, format!("{}{key}", names::SDK_PREFIX));
         if let Some(fault) = syntax::label_key(&key) {
-            return Err(SdkError::InvalidMetadata(format!("invalid label key {key:?}: {fault}")));
+            return Err(SdkError::InvalidMetadata(format!("invalid label key {given:?}: {fault}")));
         }
         if let Some(fault) = syntax::label_value(&value) {
-            return Err(SdkError::InvalidMetadata(format!("invalid label value {value:?}: {fault}")));
+            return Err(SdkError::InvalidMetadata(format!("invalid label value {value:?} for key {given:?}: {fault}")));
         }
         self.queued.marks.labels.insert(key, value);
         Ok(())
@@ -163,9 +149,9 @@ impl Outbox {
     pub fn set_annotation(&mut self, key: &str, value: String) -> Result<(), SdkError> {
         // Room is left for the annotations that an allocation adds.
         const LIMIT: usize = syntax::MAX_ANNOTATION_BYTES - 4096;
-        let key = format!("{}{key}", names::SDK_PREFIX);
+        let (given, key) = (key, format!("{}{key}", names::SDK_PREFIX));
         if let Some(fault) = syntax::annotation_key(&key) {
-            return Err(SdkError::InvalidMetadata(format!("invalid annotation key {key:?}: {fault}")));
+            return Err(SdkError::InvalidMetadata(format!("invalid annotation key {given:?}: {fault}")));
         }
         let layers = [self.stored.annotations(), &self.sent.marks.annotations, &self.queued.marks.annotations];
         let merged: std::collections::BTreeMap<_, _> = layers.into_iter().flatten().chain([(&key, &value)]).collect();
@@ -175,114 +161,6 @@ impl Outbox {
         self.queued.marks.annotations.insert(key, value);
         Ok(())
     }
-
-    /// With the changes that are not stored yet.
-    pub fn counter(&self, name: &str) -> Result<Counter, SdkError> {
-        let mut counter = *self.stored.status.counters.get(name).ok_or_else(|| SdkError::NoCounter(name.into()))?;
-        let edits = [&self.sent, &self.queued].into_iter().filter_map(|edits| edits.counters.get(name));
-        edits.for_each(|edit| edit.apply(&mut counter));
-        Ok(counter)
-    }
-
-    pub fn update_counter(&mut self, name: &str, update: CounterUpdate) -> Result<Counter, SdkError> {
-        if update.capacity.is_none() && update.count.is_none() && update.difference == 0 {
-            return Err(SdkError::EmptyCounterUpdate);
-        }
-        let before = self.counter(name)?;
-        let capacity = update.capacity.unwrap_or(before.capacity);
-        if capacity < 0 {
-            return Err(SdkError::CounterCapacity(capacity));
-        }
-        let reset = update.count.or((before.count > capacity).then_some(capacity));
-        let base = i128::from(reset.unwrap_or(before.count));
-        if let Some(count) = [base, base + i128::from(update.difference)]
-            .into_iter()
-            .find(|count| !(0..=capacity.into()).contains(count))
-        {
-            return Err(SdkError::Count { count, capacity });
-        }
-
-        let edit = self.queued.counters.entry(name.into()).or_default();
-        edit.capacity = update.capacity.or(edit.capacity);
-        if reset.is_some() {
-            (edit.count, edit.difference) = (reset, 0);
-        }
-        edit.difference = edit.difference.saturating_add(update.difference);
-        self.counter(name)
-    }
-
-    /// With the changes that are not stored yet.
-    pub fn list(&self, name: &str) -> Result<List, SdkError> {
-        let mut list = self.stored.status.lists.get(name).ok_or_else(|| SdkError::NoList(name.into()))?.clone();
-        let edits = [&self.sent, &self.queued].into_iter().filter_map(|edits| edits.lists.get(name));
-        edits.for_each(|edit| edit.apply(&mut list));
-        Ok(list)
-    }
-
-    /// Values that stay keep their order, and new ones follow while there is room.
-    pub fn update_list(
-        &mut self,
-        name: &str,
-        capacity: Option<i64>,
-        values: Option<&[String]>,
-    ) -> Result<List, SdkError> {
-        if let Some(capacity) = capacity.filter(|capacity| !(0..=self.max_list_capacity).contains(capacity)) {
-            return Err(SdkError::ListCapacity { capacity, max: self.max_list_capacity });
-        }
-        let before = self.list(name).map_err(|_| SdkError::NoListToUpdate(name.into()))?;
-        let mut after = before.clone();
-        after.values.retain(|value| values.is_none_or(|values| values.contains(value)));
-        after.set_capacity(capacity.unwrap_or(before.capacity));
-        after.add(values.unwrap_or_default());
-        self.check_growth(byte_size(&after.values).saturating_sub(byte_size(&before.values)))?;
-
-        let edit = self.queued.lists.entry(name.into()).or_default();
-        edit.capacity = capacity.or(edit.capacity);
-        before.values.iter().filter(|value| !after.values.contains(value)).for_each(|value| edit.remove(value));
-        edit.added.extend(after.values.into_iter().filter(|value| !before.values.contains(value)));
-        self.list(name)
-    }
-
-    pub fn add_value(&mut self, name: &str, value: String) -> Result<List, SdkError> {
-        let list = self.list(name)?;
-        if list.available() <= 0 {
-            return Err(SdkError::ListFull { capacity: list.capacity, size: list.count() });
-        }
-        if list.values.contains(&value) {
-            return Err(SdkError::Duplicate { value, list: name.into() });
-        }
-        self.check_growth(value.len())?;
-        self.queued.lists.entry(name.into()).or_default().added.push(value);
-        self.list(name)
-    }
-
-    /// A write that is too large would be refused, and take the game's other changes with it.
-    fn check_growth(&self, bytes: usize) -> Result<(), SdkError> {
-        let stored = self.stored.status.lists.values().map(|list| byte_size(&list.values));
-        let added = self.sent.lists.values().chain(self.queued.lists.values()).map(|edit| byte_size(&edit.added));
-        if bytes > 0 && stored.chain(added).sum::<usize>() + bytes > MAX_LIST_BYTES {
-            Err(SdkError::ListBytes)
-        } else {
-            Ok(())
-        }
-    }
-
-    pub fn remove_value(&mut self, name: &str, value: String) -> Result<List, SdkError> {
-        if !self.list(name)?.values.contains(&value) {
-            return Err(SdkError::Absent { value, list: name.into() });
-        }
-        let edit = self.queued.lists.entry(name.into()).or_default();
-        edit.remove(&value);
-        // Both the game and a matchmaker may have added it.
-        if self.stored.status.lists[name].values.contains(&value) {
-            edit.removed.insert(value);
-        }
-        self.list(name)
-    }
-}
-
-fn byte_size(values: &[String]) -> usize {
-    values.iter().map(String::len).sum()
 }
 
 fn reservation_end(server: &GameServer) -> Option<Timestamp> {

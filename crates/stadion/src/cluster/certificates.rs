@@ -27,9 +27,10 @@ pub struct Args {
     issue_webhook: bool,
 
     /// Keep the caBundle of this object current; may be repeated
-    #[arg(long, value_parser = PossibleValuesParser::new(["mutating", "validating", "apiservice"]).map(|name| match name.as_str() {
+    #[arg(long, value_parser = PossibleValuesParser::new(["mutating", "validating", "apiservice", "pods"]).map(|name| match name.as_str() {
         "mutating" => WebhookTrust::Mutating,
         "validating" => WebhookTrust::Validating,
+        "pods" => WebhookTrust::Pods,
         _ => WebhookTrust::ApiService,
     }))]
     inject_ca: Vec<WebhookTrust>,
@@ -59,11 +60,15 @@ pub async fn keep_current(component: &Component, args: &Args) {
         if args.issue_webhook {
             outcomes.push(vault.provide_webhook(&args.webhook_secret, WEBHOOK_SERVICE).await.map_err(Into::into));
         }
-        for target in &args.inject_ca {
+        for target in args.inject_ca.iter().filter(|target| **target != WebhookTrust::Pods) {
             outcomes.push(vault.inject_trust(&args.webhook_secret, *target).await.map_err(Into::into));
         }
         if outcomes.iter().all(Result::is_ok) {
             component.set_ready();
+        }
+        // Only Autopilot needs it, so it holds up nothing.
+        if args.inject_ca.contains(&WebhookTrust::Pods) {
+            outcomes.push(vault.inject_trust(&args.webhook_secret, WebhookTrust::Pods).await.map_err(Into::into));
         }
         if args.issue_processor {
             outcomes.push(vault.provide_processor().await.map_err(Into::into));

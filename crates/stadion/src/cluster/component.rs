@@ -10,10 +10,11 @@ use anyhow::{Context, Result, ensure};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use futures::{FutureExt, future::BoxFuture};
 use kube::Client;
-use stadion_api::{gates::Gates, meta::Key, names};
+use stadion_api::{gates::Gates, meta::Key, names, platform::Platform};
 use stadion_control::{
     certificates::Vault,
     election::{Election, Timings},
+    metrics, platform,
     tls::Server,
 };
 use tokio::{
@@ -23,6 +24,11 @@ use tokio::{
     task::JoinSet,
 };
 use tracing::Level;
+
+pub use crate::flags::duration;
+use crate::logging::Format;
+
+const UNREACHABLE: &str = "cannot reach Kubernetes: this needs a service account or a kubeconfig";
 
 #[derive(clap::Args)]
 pub struct Common {
@@ -37,6 +43,9 @@ pub struct Common {
     #[arg(long, env = "LOG_LEVEL", default_value = "info", value_parser = log_level)]
     log_level: Level,
 
+    #[arg(long, env = "LOG_FORMAT", value_enum, default_value_t = Format::Auto)]
+    log_format: Format,
+
     /// The port of /live, /ready and /metrics
     #[arg(long, default_value_t = 8080)]
     probe_port: u16,
@@ -48,6 +57,26 @@ pub struct Common {
     /// How long to keep serving after SIGTERM, while traffic moves away
     #[arg(long, default_value = "0s", value_parser = duration)]
     drain: Duration,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum CloudProduct {
+    /// Ask the cluster's API
+    Auto,
+    Generic,
+    GkeAutopilot,
+}
+
+impl CloudProduct {
+    pub async fn platform(self, client: &Client) -> Platform {
+        let platform = match self {
+            Self::Auto => platform::detect(client).await,
+            Self::Generic => Platform::Generic,
+            Self::GkeAutopilot => Platform::GkeAutopilot,
+        };
+        tracing::info!(?platform, "following this platform's rules");
+        platform
+    }
 }
 
 #[derive(clap::Args)]
@@ -79,11 +108,6 @@ impl Candidacy {
     }
 }
 
-/// As Go writes one: `500ms`, `1m30s`.
-pub fn duration(text: &str) -> Result<Duration> {
-    Ok(text.parse::<jiff::SignedDuration>()?.try_into()?)
-}
-
 /// Also takes the names of Agones' logger.
 pub fn log_level(text: &str) -> Result<Level> {
     Ok(match text.to_ascii_lowercase().as_str() {
@@ -103,7 +127,7 @@ pub fn stop_signal() -> io::Result<BoxFuture<'static, ()>> {
 }
 
 pub async fn connect() -> Result<Client> {
-    Client::try_default().await.context("cannot reach Kubernetes: this needs a service account or a kubeconfig")
+    Client::try_default().await.context(UNREACHABLE)
 }
 
 /// On every address of both IP families, or of IPv4 where the Pod has no other.
@@ -126,21 +150,28 @@ pub struct Component {
     pub vault: Vault,
     health: watch::Sender<Health>,
     drain: Duration,
+    _reporter: metrics::Reporter,
 }
 
 impl Component {
     /// Serves the probes, not yet ready.
     pub async fn start(common: &Common, tasks: &mut JoinSet<()>) -> Result<Self> {
-        crate::logging::start(common.log_level);
+        crate::logging::start(common.log_level, common.log_format);
         let health = watch::Sender::new(Health { blocker: Some("starting"), is_leader: false });
-        let probes =
-            Router::new().route("/live", get("ok")).route("/ready", get(ready)).route("/metrics", get(metrics));
-        let router = probes.with_state(health.subscribe());
+        let probes = Router::new().route("/live", get("ok")).route("/ready", get(ready));
+        let router = probes.with_state(health.subscribe()).merge(metrics::router());
+        let standing = health.subscribe();
+        let _reporter = metrics::on_scrape(move || {
+            let Health { blocker, is_leader } = *standing.borrow();
+            metrics::report_standing(blocker.is_none(), is_leader);
+        });
         tasks.spawn(Server { listener: listen(common.probe_port).await?, router, tls: None }.run());
-        let client = connect().await?;
+        let config = kube::Config::infer().await.context(UNREACHABLE)?;
+        let observed = tower::layer::layer_fn(metrics::Observed);
+        let client = kube::client::ClientBuilder::try_from(config).context(UNREACHABLE)?.with_layer(&observed).build();
         tracing::info!(version = stadion_api::VERSION, "starting");
         let vault = Vault::new(&client, &common.namespace);
-        Ok(Self { client, namespace: common.namespace.clone(), vault, health, drain: common.drain })
+        Ok(Self { client, namespace: common.namespace.clone(), vault, health, drain: common.drain, _reporter })
     }
 
     pub fn wait_for(&self, blocker: &'static str) {
@@ -158,6 +189,12 @@ impl Component {
         self.health.send_modify(|health| health.is_leader = is_leader);
     }
 
+    /// Completes when it begins to drain.
+    pub fn draining(&self) -> impl Future<Output = ()> + use<> {
+        let mut health = self.health.subscribe();
+        async move { drop(health.wait_for(|health| health.blocker == Some("draining")).await) }
+    }
+
     /// Fails `/ready`, and returns when traffic has had time to move away.
     pub async fn drain(&self) {
         tracing::info!("draining for {:?}", self.drain);
@@ -168,15 +205,4 @@ impl Component {
 
 async fn ready(State(health): State<watch::Receiver<Health>>) -> (StatusCode, &'static str) {
     health.borrow().blocker.map_or((StatusCode::OK, "ok"), |blocker| (StatusCode::SERVICE_UNAVAILABLE, blocker))
-}
-
-async fn metrics(State(health): State<watch::Receiver<Health>>) -> ([(&'static str, &'static str); 1], String) {
-    let Health { blocker, is_leader } = *health.borrow();
-    let text = format!(
-        "# TYPE agones_healthcheck_status gauge\nagones_healthcheck_status{{check=\"ready\"}} {}\n\
-         # TYPE stadion_leader gauge\nstadion_leader {}\n",
-        u8::from(blocker.is_some()),
-        u8::from(is_leader),
-    );
-    ([("content-type", "text/plain; version=0.0.4")], text)
 }

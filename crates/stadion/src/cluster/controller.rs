@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use serde_json::{Map, Value};
-use stadion_control::{ControlPlane, Settings, selection::Selection};
+use stadion_api::platform::Platform;
+use stadion_control::{ControlPlane, HostPorts, Settings, selection::Selection};
 use stadion_planning::{
     ports::{PortBook, PortRange},
     set::Limits,
@@ -11,7 +12,7 @@ use tokio::task::JoinSet;
 
 use super::{
     certificates,
-    component::{self, Candidacy, Common, Component},
+    component::{self, Candidacy, CloudProduct, Common, Component},
 };
 
 const LEASE: &str = "agones-controller-lock";
@@ -29,6 +30,10 @@ pub struct Args {
     /// The ports to give to game servers; repeat it as NAME=A-B for named ranges [default: 7000-8000]
     #[arg(long = "port-range", value_name = "A-B")]
     port_ranges: Vec<PortRange>,
+
+    /// The kind of cluster
+    #[arg(long, env = "CLOUD_PRODUCT", value_enum, default_value_t = CloudProduct::Auto)]
+    cloud_product: CloudProduct,
 
     /// The image of the SDK server, which is Stadion's own
     #[arg(long)]
@@ -85,7 +90,11 @@ pub async fn run(args: Args) -> Result<()> {
     // Never returns. Dropping it stops the controllers.
     let work = async || {
         component.set_leader(true);
-        let _running = ControlPlane::start(&component.client, settings.clone()).await;
+        let mut settings = settings.clone();
+        if args.cloud_product.platform(&component.client).await == Platform::GkeAutopilot {
+            settings.host_ports = HostPorts::Autopilot;
+        }
+        let _running = ControlPlane::start(&component.client, settings).await;
         std::future::pending::<()>().await;
     };
     let campaign = async {
@@ -98,11 +107,11 @@ pub async fn run(args: Args) -> Result<()> {
         }
     };
     tokio::select! {
-            () = campaign, if args.leader_election => {}
-            () = work(), if !args.leader_election => {}
-            () = certificates::keep_current(&component, &args.certificates), if keeps_certificates => {}
-    () = stop => {}
-        }
+        () = campaign, if args.leader_election => {}
+        () = work(), if !args.leader_election => {}
+        () = certificates::keep_current(&component, &args.certificates), if keeps_certificates => {}
+        () = stop => {}
+    }
     if args.leader_election {
         election.release().await;
     }

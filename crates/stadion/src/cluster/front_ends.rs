@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
 use axum::Router;
+use stadion_api::admission::Rules;
 use stadion_control::{
     allocator::{Allocator, relay::Processors, service},
     extensions,
@@ -11,7 +12,8 @@ use stadion_control::{
 };
 use tokio::{sync::watch, task::JoinSet};
 
-use super::component::{self, Common, Component, listen};
+use super::component::{self, CloudProduct, Common, Component, listen};
+use crate::flags::{Forwarding, Unallocated};
 
 /// How long calls that are under way at the end of the drain may still take.
 const LAST_CALLS: Duration = Duration::from_secs(5);
@@ -23,6 +25,8 @@ struct FrontEnd {
     processor: Option<String>,
 
     #[command(flatten)]
+    forwarding: Forwarding,
+    #[command(flatten)]
     common: Common,
 }
 
@@ -30,6 +34,10 @@ struct FrontEnd {
 pub struct ExtensionsArgs {
     #[arg(long, default_value_t = 8081)]
     port: u16,
+
+    /// The kind of cluster
+    #[arg(long, env = "CLOUD_PRODUCT", value_enum, default_value_t = CloudProduct::Auto)]
+    cloud_product: CloudProduct,
 
     /// The Secret of the certificate to serve
     #[arg(long, default_value = "agones-cert")]
@@ -58,6 +66,8 @@ pub struct AllocatorArgs {
     disable_mtls: bool,
 
     #[command(flatten)]
+    unallocated: Unallocated,
+    #[command(flatten)]
     front_end: FrontEnd,
 }
 
@@ -73,7 +83,7 @@ impl FrontEnd {
         let start = async {
             let allocator = self.allocator(&component, needs_processor, &mut tasks).await;
             component.wait_for("waiting for its certificate");
-            open(&component, allocator).await
+            open(&component, allocator.with_remote_timeouts(self.forwarding.timeouts())).await
         };
         let servers = tokio::select! {
             servers = start => servers?,
@@ -111,7 +121,9 @@ impl FrontEnd {
 pub async fn run_extensions(args: ExtensionsArgs) -> Result<()> {
     let open = async |component: &Component, allocator| {
         let names = component.vault.follow_api_server_names().await;
-        let router = extensions::router(args.front_end.common.feature_gates, allocator, names);
+        let platform = args.cloud_product.platform(&component.client).await;
+        let router =
+            extensions::router(Rules { gates: args.front_end.common.feature_gates, platform }, allocator, names);
         let tls = Some(component.vault.follow_extensions(&args.webhook_secret).await);
         Ok(vec![Server { listener: listen(args.port).await?, router, tls }])
     };
@@ -125,10 +137,10 @@ pub async fn run_allocator(args: AllocatorArgs) -> Result<()> {
         "with --grpc-port and --http-port both 0 there is nothing to serve"
     );
     let open = async |component: &Component, allocator: Allocator| {
+        let allocator = allocator.with_unallocated_status(args.unallocated.unallocated_status_code);
+        let grpc = service::grpc_until(allocator.clone(), component.draining()).await;
         let mut routers = BTreeMap::<u16, Router>::new();
-        for (port, router) in
-            [(args.grpc_port, service::grpc(allocator.clone()).await), (args.http_port, service::rest(allocator))]
-        {
+        for (port, router) in [(args.grpc_port, grpc), (args.http_port, service::rest(allocator))] {
             let shared = routers.remove(&port).unwrap_or_default();
             routers.insert(port, shared.merge(router));
         }

@@ -4,6 +4,7 @@ mod certificates;
 mod component;
 mod controller;
 mod front_ends;
+mod local_sdk;
 mod ping;
 mod processor;
 mod sdk_server;
@@ -34,7 +35,7 @@ pub enum Command {
     Processor(processor::Args),
     /// On Kubernetes: answer players' latency checks over HTTP and UDP
     Ping(ping::Args),
-    /// On Kubernetes: serve the SDK beside one game
+    /// Serve the SDK beside one game: on Kubernetes, or with --local on your own machine
     SdkServer(sdk_server::Args),
 }
 
@@ -51,7 +52,7 @@ impl Command {
                 Ok(crd::all().iter().try_for_each(|definition| output::line(format_args!("---\n{definition}")))?)
             }
             Self::Simulate { nodes } => {
-                crate::logging::start(tracing::Level::INFO);
+                crate::logging::start(tracing::Level::INFO, crate::logging::Format::Text);
                 let (stop, client) = (component::stop_signal()?, component::connect().await?);
                 Ok(pretend_nodes::run(&client, nodes.into(), "127.0.0.1", stop).await?)
             }

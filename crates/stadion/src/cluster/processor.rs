@@ -21,6 +21,8 @@ pub struct Args {
     port: u16,
 
     #[command(flatten)]
+    forwarding: crate::flags::Forwarding,
+    #[command(flatten)]
     candidacy: Candidacy,
     #[command(flatten)]
     common: Common,
@@ -43,6 +45,7 @@ pub async fn run(args: Args) -> Result<()> {
         started = start => started,
         () = &mut stop => return Ok(()),
     };
+    let allocator = allocator.with_remote_timeouts(args.forwarding.timeouts());
     let role = watch::Sender::new(Role::Standby);
     let router = relay::router(allocator.clone(), role.subscribe());
     tasks.spawn(Server { listener: listen(args.port).await?, router, tls: Some(config) }.run());

@@ -1,24 +1,30 @@
-//! `stadion sdk-server`: the sidecar container.
+//! `stadion sdk-server`: the sidecar container, and its stand-in on a developer's machine.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
+use kube::{Client, Config, config::Kubeconfig};
 use stadion_api::{game_server::MAX_LIST_CAPACITY, gates::Gates, meta::Key, names};
 use stadion_sidecar::{Listeners, Settings};
 use tokio::net::TcpListener;
 use tracing::Level;
 
-use super::component;
+use super::{component, local_sdk};
+use crate::logging::Format;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(long, env = "GAMESERVER_NAME")]
-    gameserver_name: String,
+    gameserver_name: Option<String>,
 
     #[arg(long, env = "POD_NAMESPACE")]
-    pod_namespace: String,
+    pod_namespace: Option<String>,
 
-    /// Where the SDK listens
+    /// Reach the cluster through this file, to serve a development server from outside it
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// Where the SDK listens. Empty means on every address
     #[arg(long, env = "ADDRESS", default_value = "127.0.0.1")]
     address: String,
 
@@ -39,36 +45,73 @@ pub struct Args {
     #[arg(long, env = "REQUESTS_RATE_LIMIT", default_value = "500ms", value_parser = component::duration)]
     request_rate_limit: Duration,
 
+    /// The spelling that Agones' SDK server reads
+    #[arg(long, env = "REQUEST_RATE_LIMIT", hide = true, value_parser = component::duration)]
+    request_rate_limit_override: Option<Duration>,
+
+    /// Seconds to wait before listening, to test how a game retries
+    #[arg(long, env = "DELAY", default_value_t = 0, value_name = "SECONDS")]
+    delay: u64,
+
     /// The most values that the CRDs allow in a list
     #[arg(long, env = "MAX_LIST_ITEMS", default_value_t = MAX_LIST_CAPACITY)]
     max_list_items: i64,
 
     /// Without the gate SidecarContainers: whether to keep serving after SIGTERM until the game shuts down
-    #[arg(long, default_value_t = true, action = clap::ArgAction::Set)]
+    #[arg(long, default_value_t = true, num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
     graceful_termination: bool,
 
     #[arg(long, env = "LOG_LEVEL", default_value = "info", value_parser = component::log_level)]
     log_level: Level,
+
+    #[arg(long, env = "LOG_FORMAT", value_enum, default_value_t = Format::Auto)]
+    log_format: Format,
+
+    #[command(flatten)]
+    local: local_sdk::Args,
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let stop = component::stop_signal()?;
-    crate::logging::start(args.log_level);
-    let bind = async |port| {
-        TcpListener::bind((args.address.as_str(), port)).await.with_context(|| format!("cannot listen on port {port}"))
-    };
-    let listeners = Listeners {
-        grpc: bind(args.grpc_port).await?,
-        http: bind(args.http_port).await?,
-        probes: component::listen(args.health_port).await?,
-    };
+    let mut stop = component::stop_signal()?;
+    crate::logging::start(args.log_level, args.log_format);
+    if tokio::time::timeout(Duration::from_secs(args.delay), &mut stop).await.is_ok() {
+        return Ok(());
+    }
+    let (grpc, http) = (bind(&args.address, args.grpc_port).await?, bind(&args.address, args.http_port).await?);
+    let (grpc_port, http_port) = (grpc.local_addr()?.port(), http.local_addr()?.port());
+    tracing::info!(version = stadion_api::VERSION, grpc = grpc_port, http = http_port, "serving the SDK");
+    if args.local.is_wanted() {
+        return local_sdk::run(args.local, args.feature_gates, (grpc, http), stop).await;
+    }
+
+    let named = args.pod_namespace.zip(args.gameserver_name);
+    let (namespace, name) =
+        named.context("give --gameserver-name and --pod-namespace, or --local to run without a cluster")?;
     let settings = Settings {
-        write_interval: args.request_rate_limit,
+        write_interval: args.request_rate_limit_override.unwrap_or(args.request_rate_limit),
         max_list_capacity: args.max_list_items,
         // Kubernetes stops a native sidecar only after the game, but regular containers all at once.
         outlasts_game: args.graceful_termination && !args.feature_gates.sidecar_containers,
-        ..Settings::new(Key::new(&args.pod_namespace, &args.gameserver_name), args.feature_gates)
+        ..Settings::new(Key::new(&namespace, &name), args.feature_gates)
     };
-    tracing::info!(version = stadion_api::VERSION, grpc = args.grpc_port, http = args.http_port, "serving the SDK");
-    Ok(stadion_sidecar::run(&component::connect().await?, settings, listeners, stop).await?)
+    let client = match args.kubeconfig {
+        Some(path) => {
+            let file = Kubeconfig::read_from(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            Client::try_from(Config::from_custom_kubeconfig(file, &Default::default()).await?)?
+        }
+        None => component::connect().await?,
+    };
+    let listeners = Listeners { grpc, http, probes: component::listen(args.health_port).await? };
+    Ok(stadion_sidecar::run(&client, settings, listeners, stop).await?)
+}
+
+async fn bind(address: &str, port: u16) -> Result<TcpListener> {
+    match address {
+        "" => component::listen(port).await,
+        // The name may give ::1 first, where games that dial 127.0.0.1 would find nothing.
+        "localhost" => Box::pin(bind("127.0.0.1", port)).await,
+        _ => {
+            TcpListener::bind((address, port)).await.with_context(|| format!("cannot listen on {address}, port {port}"))
+        }
+    }
 }

@@ -7,6 +7,11 @@ use clap::ValueEnum;
 use stadion_api::{gates::Gates, syntax};
 use stadion_planning::ports::PortRange;
 
+use crate::{
+    flags::{Forwarding, Unallocated},
+    logging::Format,
+};
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Start a small fleet of the built-in demo game
@@ -40,6 +45,18 @@ pub struct Args {
     /// Agones' feature gates, as in "PlayerTracking=true&CountsAndLists=true"
     #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
     pub feature_gates: Gates,
+
+    /// Where to serve /metrics to Prometheus, without TLS. The Kubernetes API always has it too
+    #[arg(long, value_name = "IP:PORT")]
+    pub metrics_listen: Option<SocketAddr>,
+
+    #[arg(long, env = "LOG_FORMAT", value_enum, default_value_t = Format::Text)]
+    pub log_format: Format,
+
+    #[command(flatten)]
+    pub forwarding: Forwarding,
+    #[command(flatten)]
+    pub unallocated: Unallocated,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -1,6 +1,7 @@
-//! The engine's two ports, and the credentials that open them.
+//! The engine's ports, and the credentials that open them.
 //!
-//! Each has an authority of its own: whoever may use the Kubernetes API can run code, and a matchmaker need not.
+//! The API and the allocator each have an authority of their own: whoever may use the Kubernetes API can run code,
+//! and a matchmaker need not.
 
 use std::{
     fs::{self, File},
@@ -17,6 +18,7 @@ use stadion_api::{manifest, names};
 use stadion_control::{
     allocator::{self, Allocator, service},
     certificates::Vault,
+    metrics,
     tls::{self, Authority, Clients, Identity, Server},
 };
 use stadion_standalone::{
@@ -34,17 +36,20 @@ const AUTHORITY_NAME: &str = "Stadion API";
 pub struct Listeners {
     api: TcpListener,
     allocator: TcpListener,
+    metrics: Option<TcpListener>,
 }
 
 /// Served until dropped.
 pub struct Endpoints {
     pub api: SocketAddr,
     pub allocator: SocketAddr,
+    pub metrics: Option<SocketAddr>,
     /// Holds `ca.crt`, `client.crt` and `client.key`.
     pub allocator_files: PathBuf,
     /// Reaches the whole API, allocations too, without leaving the process.
     pub client: Client,
     _tasks: JoinSet<()>,
+    _reporter: metrics::Reporter,
 }
 
 impl Listeners {
@@ -52,6 +57,10 @@ impl Listeners {
         Ok(Self {
             api: bind(args.api_listen, API_PORT, "--api-listen").await?,
             allocator: bind(args.allocator_listen, ALLOCATOR_PORT, "--allocator-listen").await?,
+            metrics: match args.metrics_listen {
+                Some(address) => Some(bind(Some(address), 0, "--metrics-listen").await?),
+                None => None,
+            },
         })
     }
 
@@ -82,12 +91,24 @@ impl Listeners {
         let identity = authority.issue_server(&host_names(args, api_address))?;
         let (_, config) =
             watch::channel(tls::server_config(&identity, Clients::Known(&authority.identity().certificate))?);
-        let router = server.router().merge(allocator::resource::router(allocator.clone()));
+        let router = server.router().merge(allocator::resource::router(allocator.clone())).merge(metrics::router());
         tasks.spawn(Server { listener: self.api, router: router.clone(), tls: Some(config) }.run());
         folder::write_private(&folder.kubeconfig(), kubeconfig(&authority, api_address)?)?;
 
+        let metrics = self.metrics.as_ref().map(dialable).transpose()?;
+        self.metrics.map(|listener| tasks.spawn(Server { listener, router: metrics::router(), tls: None }.run()));
+        let _reporter = metrics::on_scrape(|| metrics::report_standing(true, true));
+
         let client = Client::new(router, names::DEFAULT_NAMESPACE);
-        Ok(Endpoints { api: api_address, allocator: allocator_address, allocator_files, client, _tasks: tasks })
+        Ok(Endpoints {
+            api: api_address,
+            allocator: allocator_address,
+            metrics,
+            allocator_files,
+            client,
+            _tasks: tasks,
+            _reporter,
+        })
     }
 }
 

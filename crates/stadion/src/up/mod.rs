@@ -31,7 +31,7 @@ const DEMO: [(&str, &str); 2] = [
 const PARALLEL_WRITES: usize = 256;
 
 pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
-    crate::logging::start(Level::INFO);
+    crate::logging::start(Level::INFO, args.log_format);
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
 
@@ -60,7 +60,8 @@ pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
             Runtime::Simulated => Box::new(simulated::start(&client, &args.address).await?),
         };
         let mut control = ControlPlane::start(&client, settings).await;
-        let allocator = control.start_allocator();
+        let allocator = control.start_allocator().with_remote_timeouts(args.forwarding.timeouts());
+        let allocator = allocator.with_unallocated_status(args.unallocated.unallocated_status_code);
         let endpoints = listeners.serve(folder, &args, &server, &allocator).await?;
         apply::apply(&endpoints.client, manifests, None).await?;
         welcome::print(folder, &args, &endpoints)?;

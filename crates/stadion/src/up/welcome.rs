@@ -26,6 +26,9 @@ pub fn print(folder: &DataFolder, args: &Args, endpoints: &Endpoints) -> io::Res
         endpoints.allocator,
         endpoints.allocator_files.display()
     )?;
+    if let Some(address) = endpoints.metrics {
+        writeln!(out, "  Metrics     http://{address}/metrics")?;
+    }
 
     writeln!(out, "\nTry, in another terminal:\n")?;
     if let Some(programs) = folder_missing_from_path() {

@@ -38,6 +38,21 @@ subjects:
 {{- define "stadion.rules.allocate" }}
 - {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, list, watch, patch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+- {apiGroups: [multicluster.agones.dev], resources: [gameserverallocationpolicies], verbs: [list, watch]}
+{{- if dig "readPolicySecrets" true .Values.agones.allocator }}
+- {apiGroups: [""], resources: [secrets], verbs: [get]}
+{{- end }}
+{{- end }}
+
+{{- define "stadion.rules.detectPlatform" }}
+{{- if eq (include "stadion.cloudProduct" .) "auto" }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames:
+    - workload-defaulter.config.common-webhooks.networking.gke.io
+    - sasecret-redacter.config.common-webhooks.networking.gke.io
+  verbs: [get]
+{{- end }}
 {{- end }}
 
 {{/* A front end may touch game servers only when it has no processor to ask. */}}

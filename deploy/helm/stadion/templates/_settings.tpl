@@ -11,10 +11,25 @@
 {{ ternary "true" "" $on }}
 {{- end }}
 
-{{/* The flags that send a front end to the processors, as a JSON list. */}}
+{{/* The flags that send a front end to the processors, or let it do their work, as a JSON list. */}}
 {{- define "stadion.frontEndArgs" -}}
 {{- $flag := printf "--processor=agones-processor.%s.svc:%d" .Release.Namespace (int .Values.agones.allocator.processor.grpc.port) -}}
-{{ include "stadion.hasProcessor" . | empty | ternary (list) (list $flag) | toJson }}
+{{ include "stadion.hasProcessor" . | empty | ternary (include "stadion.forwardingArgs" . | fromJsonArray) (list $flag) | toJson }}
+{{- end }}
+
+{{/* The flags of whoever calls other clusters, as a JSON list. */}}
+{{- define "stadion.forwardingArgs" -}}
+{{- with .Values.agones.allocator -}}
+{{ list (print "--remote-allocation-timeout=" (.remoteAllocationTimeout | default "10s")) (print "--total-remote-allocation-timeout=" (.totalRemoteAllocationTimeout | default "30s")) | toJson }}
+{{- end }}
+{{- end }}
+
+{{/* Templates repeat some defaults, as `helm upgrade --reuse-values` leaves out those of a newer chart. */}}
+{{- define "stadion.cloudProduct" }}{{ .Values.agones.cloudProduct | default "auto" }}{{ end }}
+
+{{/* "true" where the cluster may be GKE Autopilot, whose Passthrough ports need a webhook on Pods. */}}
+{{- define "stadion.hasPodWebhook" -}}
+{{ and .Values.agones.registerWebhooks (ne (include "stadion.cloudProduct" .) "generic") | ternary "true" "" }}
 {{- end }}
 
 {{/* The webhooks' certificate settings, as JSON. Agones takes them under two keys, so either may depart from the default. */}}

@@ -8,6 +8,7 @@
 {{- $args := include "stadion.frontEndArgs" . | fromJsonArray }}
 {{- $args = append $args (printf "--http-port=%d" (ternary $http.targetPort 0 $http.enabled | int)) }}
 {{- $args = append $args (printf "--grpc-port=%d" (ternary $grpcPort 0 $grpc.enabled | int)) }}
+{{- $args = append $args (printf "--unallocated-status-code=%d" ($http.unallocatedStatusCode | default 429 | int)) }}
 {{- if $v.disableTLS }}{{ $args = append $args "--disable-tls" }}{{ end }}
 {{- if $v.disableMTLS }}{{ $args = append $args "--disable-mtls" }}{{ end }}
 

@@ -8,9 +8,10 @@
 - {apiGroups: [agones.dev], resources: [fleets/finalizers, gameserversets/finalizers, gameservers/finalizers], verbs: [update]}
 - {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers], verbs: [list, watch]}
 - {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers/status], verbs: [patch]}
-- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [agones-mutation-webhook], verbs: [patch]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [agones-mutation-webhook, zzz-agones-mutation-webhook], verbs: [patch]}
 - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [agones-validation-webhook], verbs: [patch]}
 - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1.allocation.agones.dev], verbs: [patch]}
+{{- include "stadion.rules.detectPlatform" . }}
 {{- end }}
 
 {{- define "stadion.rules.controllerAtHome" }}
@@ -22,6 +23,7 @@
 {{- define "stadion.controllerArgs" }}
 {{- $agones := .Values.agones }}{{ $v := $agones.controller }}{{ $tls := include "stadion.webhookTls" . | fromJson }}
 - --leader-election={{ $v.leaderElection }}
+- --cloud-product={{ include "stadion.cloudProduct" . }}
 - --max-list-items={{ int .Values.gameservers.lists.maxItems }}
 - {{ printf "--controllers=%s" $v.controllers | quote }}
 - --workers={{ int $v.numWorkers }}
@@ -60,6 +62,9 @@
 {{- if (get $tls .).inject }}
 - --inject-ca={{ . }}
 {{- end }}
+{{- end }}
+{{- if and $tls.mutating.inject (include "stadion.hasPodWebhook" .) }}
+- --inject-ca=pods
 {{- end }}
 {{- if include "stadion.hasProcessor" . }}
 - --issue-processor

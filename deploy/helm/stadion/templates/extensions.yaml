@@ -1,11 +1,11 @@
 {{- $agones := .Values.agones }}{{ $v := $agones.extensions }}{{ $account := $agones.serviceaccount.extensions }}
 {{- $tls := include "stadion.webhookTls" . | fromJson }}{{ $secret := include "stadion.webhookSecret" . }}
-{{- $args := list (printf "--port=%d" (int $v.webhooks.port)) (printf "--webhook-secret=%s" $secret) (printf "--workers=%d" (int $v.numWorkers)) | concat (include "stadion.frontEndArgs" . | fromJsonArray) }}
+{{- $args := list (printf "--port=%d" (int $v.webhooks.port)) (printf "--webhook-secret=%s" $secret) (printf "--workers=%d" (int $v.numWorkers)) (print "--cloud-product=" (include "stadion.cloudProduct" .)) | concat (include "stadion.frontEndArgs" . | fromJsonArray) }}
 {{ include "stadion.workload" (dict "root" . "role" "extensions" "values" $v "args" $args "ports" (dict "http" $v.http.port "webhooks" $v.webhooks.port) "probePort" $v.http.port) }}
 {{ include "stadion.service" (dict "root" . "name" "agones-controller-service" "role" "extensions" "ports" (list (dict "name" "webhooks" "port" 443 "targetPort" "webhooks") (dict "name" "web" "port" $v.http.port "targetPort" "http"))) }}
 {{ include "stadion.service" (dict "root" . "name" "agones-extensions-metrics-service" "role" "extensions" "ports" (list (dict "name" "metrics" "port" $v.http.port "targetPort" "http"))) }}
 {{ include "stadion.serviceAccount" (dict "root" . "account" $account) }}
-{{ include "stadion.grant" (dict "root" . "account" $account "rules" (include "stadion.rules.frontEnd" .)) }}
+{{ include "stadion.grant" (dict "root" . "account" $account "rules" (print (include "stadion.rules.frontEnd" .) (include "stadion.rules.detectPlatform" .))) }}
 {{ include "stadion.grant" (dict "root" . "account" $account "rules" (include "stadion.rules.readSecrets" (list $secret "stadion-processor-tls")) "namespace" .Release.Namespace) }}
 {{- if and $agones.rbacEnabled $account.role.create }}
 {{ include "stadion.binding" (dict "root" . "name" (printf "%s-auth-reader" $account.role.name) "namespace" "kube-system" "kind" "Role" "role" "extension-apiserver-authentication-reader" "account" $account.name) }}
@@ -58,4 +58,23 @@ webhooks:
       {{- end }}
       - {apiGroups: [autoscaling.agones.dev], apiVersions: [v1], scope: Namespaced, operations: [CREATE, UPDATE], resources: [fleetautoscalers]}
 {{- end }}
+{{- end }}
+
+{{- /* Webhooks run in the order of their names, and this must follow Autopilot's, which chooses the host ports. */}}
+{{- if include "stadion.hasPodWebhook" . }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+{{ include "stadion.metadata" (dict "root" . "name" "zzz-agones-mutation-webhook" "namespace" false "labels" (dict "component" "controller") "annotations" $tls.mutating.annotations) }}
+webhooks:
+  - name: mutations.agones.dev
+    admissionReviewVersions: [v1]
+    failurePolicy: Fail
+    sideEffects: None
+    clientConfig:
+      service: {name: agones-controller-service, namespace: {{ quote .Release.Namespace }}, path: /mutate, port: 443}
+    objectSelector:
+      matchLabels: {agones.dev/port: autopilot-passthrough}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], scope: Namespaced, operations: [CREATE], resources: [pods]}
 {{- end }}

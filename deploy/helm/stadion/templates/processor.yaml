@@ -1,6 +1,6 @@
 {{- if include "stadion.hasProcessor" . }}
 {{- $v := .Values.agones.allocator.processor }}{{ $account := .Values.agones.serviceaccount.processor }}
-{{- $args := list (printf "--port=%d" (int $v.grpc.port)) }}
+{{- $args := list (printf "--port=%d" (int $v.grpc.port)) | concat (include "stadion.forwardingArgs" . | fromJsonArray) }}
 {{- range $name, $duration := pick $v.leaderElection "leaseDuration" "renewDeadline" "retryPeriod" }}
   {{- $args = append $args (printf "--%s=%s" (kebabcase $name) $duration) }}
 {{- end }}

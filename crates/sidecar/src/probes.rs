@@ -1,0 +1,17 @@
+//! The liveness probes of the SDK server and of its game.
+
+use std::sync::{Arc, OnceLock};
+
+use axum::{Router, http::StatusCode, routing::get};
+use stadion_api::names;
+
+use crate::session::Session;
+
+/// Both pass while there is no session yet: an API server that is away is no reason to kill a Pod.
+pub fn router(session: Arc<OnceLock<Arc<Session>>>) -> Router {
+    let game_health = async move || match session.get().is_none_or(|session| session.probe()) {
+        true => (StatusCode::OK, "ok"),
+        false => (StatusCode::INTERNAL_SERVER_ERROR, "no health pings"),
+    };
+    Router::new().route("/healthz", get("ok")).route(names::GAME_HEALTH_PATH, get(game_health))
+}
