@@ -1,5 +1,6 @@
 # What the test cluster needs beyond the chart's defaults.
 agones:
+  featureGates: WasmAutoscaler=true&PlayerTracking=true&PlayerAllocationFilter=true
   image:
     sdk:
       cpuRequest: 1m # two cores hold few Pods at 30m

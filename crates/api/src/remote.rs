@@ -14,6 +14,7 @@ use serde::{
     de::{DeserializeOwned, Error as _, IgnoredAny},
 };
 use serde_json::{Value, value::RawValue};
+use tokio::time::Instant;
 
 use crate::{
     kinds::Kind,
@@ -167,7 +168,9 @@ impl<K: Object> Remote<K> {
         };
         let mut failing = false;
         watcher(api, config).backoff(Reconnect::default()).filter_map(move |event| {
-            let was_failing = std::mem::replace(&mut failing, event.is_err());
+            // A listing that is about to fail announces itself too.
+            let was_failing = failing;
+            failing = event.is_err() || (was_failing && matches!(event, Ok(watcher::Event::Init)));
             std::future::ready(match event {
                 Ok(event) => Some(Seen::from(event)),
                 Err(error) => {
@@ -208,6 +211,7 @@ impl<K: Object> From<watcher::Event<Decoded<K>>> for Seen<K> {
 #[derive(Default)]
 struct Reconnect {
     failures: u32,
+    last_failure: Option<Instant>,
 }
 
 impl Iterator for Reconnect {
@@ -215,14 +219,17 @@ impl Iterator for Reconnect {
 
     fn next(&mut self) -> Option<Duration> {
         let ceiling = (50u64 << self.failures.min(6)).min(2000);
-        self.failures += 1;
+        (self.failures, self.last_failure) = (self.failures.saturating_add(1), Some(Instant::now()));
         Some(Duration::from_millis(fastrand::u64(ceiling / 2..=ceiling)))
     }
 }
 
 impl kube::runtime::utils::Backoff for Reconnect {
+    /// kube calls this at every event, even the one that opens a listing which then fails.
     fn reset(&mut self) {
-        self.failures = 0;
+        if self.last_failure.is_some_and(|at| at.elapsed() > Duration::from_secs(10)) {
+            *self = Self::default();
+        }
     }
 }
 
@@ -280,5 +287,22 @@ impl<K: Object> kube::Resource for Decoded<K> {
             Self::Whole(object) => object.metadata_mut(),
             Self::Malformed(metadata) => metadata,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::runtime::utils::Backoff;
+
+    use super::*;
+
+    #[test]
+    fn listings_that_keep_failing_are_tried_ever_less_often() {
+        let mut reconnect = Reconnect::default();
+        let pauses = (0..10).map(|_| {
+            reconnect.reset();
+            reconnect.next()
+        });
+        assert!(pauses.fold(None, |_, pause| pause) >= Some(Duration::from_secs(1)));
     }
 }

@@ -1,7 +1,14 @@
 //! Defaults, and the causes that clients match on: their fields, their order and their words.
 
 use serde_json::{Value, json};
-use stadion_api::{admission, field::Problems, gates::Gates, kinds::Kind, schema::Schema};
+use stadion_api::{
+    admission::{self, Rules},
+    field::Problems,
+    gates::Gates,
+    kinds::Kind,
+    platform::Platform,
+    schema::Schema,
+};
 
 /// The steps that an API server takes with a new object.
 fn admit_with(gates: Gates, kind: Kind, spec: Value) -> Result<Value, Problems> {
@@ -202,4 +209,69 @@ fn a_list_in_place_of_a_map_is_refused_and_not_defaulted() {
     ] {
         assert!(admit(kind, spec).unwrap_err().has_wrong_type());
     }
+}
+
+#[test]
+fn each_autoscaler_policy_is_checked_down_to_its_innermost_field() {
+    let gates = Gates { wasm_autoscaler: true, ..Gates::default() };
+    let admit = |policy: Value| admit_with(gates, Kind::FleetAutoscaler, json!({"fleetName": "a", "policy": policy}));
+    let typed = |name: &str, settings: Value| json!({"type": name, name.to_lowercase(): settings});
+    let buffer = |size: i32| typed("Buffer", json!({"bufferSize": size, "maxReplicas": 5}));
+    let during = |field: &str, when: Value| typed("Schedule", json!({field: when, "policy": buffer(1)}));
+
+    admit(during("between", json!({"start": "2020-01-01T00:00:00Z"}))).unwrap();
+    admit(during("between", json!({"start": null, "end": null}))).unwrap();
+    admit(typed("Webhook", json!({"url": "https://scaler.example/scale"}))).unwrap();
+    for (policy, field) in [
+        (json!({"type": "Counter"}), "counter"),
+        (typed("List", json!({"key": "a", "bufferSize": "10%", "maxCapacity": 5})), "list.minCapacity"),
+        (typed("Counter", json!({"key": "a", "bufferSize": 9, "maxCapacity": 5})), "counter.maxCapacity"),
+        (typed("Webhook", json!({})), "webhook"),
+        (typed("Webhook", json!({"url": "scaler:8000"})), "webhook.url"),
+        (typed("Webhook", json!({"url": "http://a", "service": {"name": "a", "namespace": "b"}})), "webhook.url"),
+        (typed("Webhook", json!({"url": "https://a", "caBundle": "bm8="})), "webhook.caBundle"),
+        (typed("Wasm", json!({"from": {"url": {"url": "http://a"}}, "hash": "abc"})), "wasm.hash"),
+        (during("between", json!({"end": "2020-01-01T00:00:00Z"})), "schedule.between.end"),
+        (
+            during("between", json!({"start": "2999-01-02T00:00:00Z", "end": "2999-01-01T00:00:00Z"})),
+            "schedule.between.end",
+        ),
+        (during("between", json!({"start": "2999-01-02"})), "schedule.between.start"),
+        (during("activePeriod", json!({"timezone": "Mars/Olympus"})), "schedule.activePeriod.timezone"),
+        (during("activePeriod", json!({"duration": "1d"})), "schedule.activePeriod.duration"),
+        (typed("Chain", json!([])), "chain"),
+        (typed("Chain", json!([buffer(1), buffer(2)])), "chain[1].id"),
+        (
+            typed("Chain", json!([typed("Schedule", json!({"policy": buffer(0)}))])),
+            "chain[0].schedule.policy.buffer.bufferSize",
+        ),
+    ] {
+        let fields: Vec<_> = admit(policy).unwrap_err().0.into_iter().map(|problem| problem.field).collect();
+        assert_eq!(fields, [format!("spec.policy.{field}")]);
+    }
+
+    let off: Gates = "CountsAndLists=false&ScheduledAutoscaler=false".parse().unwrap();
+    for (name, gate) in [("List", "CountsAndLists"), ("Chain", "ScheduledAutoscaler"), ("Wasm", "WasmAutoscaler")] {
+        let refusal =
+            causes(admit_with(off, Kind::FleetAutoscaler, json!({"fleetName": "a", "policy": {"type": name}})));
+        assert!(refusal[0].ends_with(&format!("Forbidden: feature {gate} must be enabled")), "{refusal:?}");
+    }
+}
+
+#[test]
+fn autopilot_refuses_what_it_cannot_run() {
+    let ports = json!([
+        {"portPolicy": "Static", "containerPort": 1, "hostPort": 1},
+        {"containerPort": 2, "range": "chat"},
+        {"portPolicy": "None", "containerPort": 3, "range": "chat"},
+    ]);
+    let server = with_game(json!({"ports": ports, "eviction": {"safe": "OnUpgrade"}}));
+    let fleet = admit(Kind::Fleet, json!({"scheduling": "Distributed", "template": {"spec": server}})).unwrap();
+    let refused = |gates: &str| -> Vec<_> {
+        let rules = Rules { gates: gates.parse().unwrap(), platform: Platform::GkeAutopilot };
+        let problems = admission::validate(Kind::Fleet, &fleet, None, rules).unwrap_err().0;
+        problems.into_iter().map(|problem| problem.field.replace("spec.template.spec.", "")).collect()
+    };
+    assert_eq!(refused(""), ["ports[0].portPolicy", "ports[1].range", "spec.scheduling"]);
+    assert_eq!(refused("GKEAutopilotExtendedDurationPods=false")[2], "eviction.safe");
 }

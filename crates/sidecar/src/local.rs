@@ -93,7 +93,7 @@ pub async fn run(
     };
     let session = Arc::new(Session::local(with_players(server), &Settings::new(Key::new("", ""), gates)));
     let reload = async {
-        versions.for_each(|server| std::future::ready(session.replace(with_players(server)))).await;
+        versions.for_each(async |server| session.replace(with_players(server))).await;
         std::future::pending::<()>().await;
     };
     tokio::select! {

@@ -79,13 +79,11 @@ impl Plugin {
     }
 }
 
-/// Defines every function that `module` imports from `namespace`, as `answer(caller, name, arguments)`.
-pub fn provide_all(
-    linker: &mut Linker<Host>,
-    module: &Module,
-    namespace: &str,
-    answer: fn(&mut Caller<Host>, &str, [u64; 4]) -> Result<u64, Error>,
-) -> Result<(), Error> {
+/// Takes a host function's name and its first four arguments.
+type Answer = fn(&mut Caller<Host>, &str, [u64; 4]) -> Result<u64, Error>;
+
+/// Defines every function that `module` imports from `namespace`.
+pub fn provide_all(linker: &mut Linker<Host>, module: &Module, namespace: &str, answer: Answer) -> Result<(), Error> {
     for import in module.imports().filter(|import| import.module() == namespace) {
         let Some(signature) = import.ty().func() else { continue };
         let (name, is_wide) = (import.name().to_owned(), signature.results() == [wasmi::ValType::I64]);

@@ -1,7 +1,11 @@
 //! Tables and seeded property tests of the decisions.
 
 mod allocation;
+mod autopilot;
+mod autoscale;
+mod clusters;
 mod lifecycle;
+mod players;
 mod pod;
 mod ports;
 mod rollout;

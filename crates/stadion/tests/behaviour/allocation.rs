@@ -132,3 +132,15 @@ async fn a_failed_action_is_a_warning_and_a_bad_label_is_a_refusal() {
     assert_eq!(answer.state, AllocationState::Allocated);
     assert_eq!(space.event("server-0", "CounterActionError").await, r#"Counter "absent" does not exist"#);
 }
+
+#[tokio::test]
+async fn the_player_filter_chooses_by_free_slots() {
+    let space = Space::with_alpha_gates().await;
+    for (name, slots) in [("duel", 2), ("raid", 40), ("squad", 4)] {
+        space.create(development_server(name, json!({"players": {"initialCapacity": slots}}))).await;
+        space.server_in(name, State::Ready).await;
+    }
+    let party = json!({"selectors": [{"players": {"minAvailable": 3, "maxAvailable": 10}}]});
+    assert_eq!(space.allocate(party.clone()).await.name(), "squad");
+    assert_eq!(space.request(party).await.game_server_name, "");
+}

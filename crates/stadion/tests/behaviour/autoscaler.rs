@@ -1,19 +1,7 @@
-use serde_json::json;
-use stadion_api::{
-    autoscaler::{AutoscalerStatus, FleetAutoscaler},
-    fleet::Fleet,
-    kinds::Kind,
-};
+use serde_json::{Value, json};
+use stadion_api::{fleet::Fleet, kinds::Kind};
 
-use crate::support::{Space, autoscaler, demo_game, fleet, talk};
-
-async fn status(space: &Space, what: &str, check: impl Fn(&AutoscalerStatus) -> bool) -> AutoscalerStatus {
-    space
-        .wait_for("arena", what, |found: &FleetAutoscaler| found.status.as_ref().is_some_and(&check))
-        .await
-        .status
-        .unwrap()
-}
+use crate::support::{Space, autoscaler, autoscaler_with, demo_game, fleet, talk};
 
 #[tokio::test]
 async fn the_buffer_follows_matches_without_waiting_for_the_timer() {
@@ -21,7 +9,7 @@ async fn the_buffer_follows_matches_without_waiting_for_the_timer() {
     let mut hourly = autoscaler("arena", json!({"bufferSize": 2, "maxReplicas": 3}));
     hourly["spec"]["sync"] = json!({"type": "FixedInterval", "fixedInterval": {"seconds": 3600}});
     space.create(hourly).await;
-    status(&space, "misses its fleet", |status| !status.able_to_scale).await;
+    space.autoscaler_status("arena", "misses its fleet", |status| !status.able_to_scale).await;
     space.event("arena", "FailedGetFleet").await;
 
     space.create(fleet("arena", 0, demo_game(&[]))).await;
@@ -29,7 +17,7 @@ async fn the_buffer_follows_matches_without_waiting_for_the_timer() {
     let first = space.allocate(json!({})).await;
     space.fleet_has("arena", 2, 1).await;
     let second = space.allocate(json!({})).await;
-    let limited = status(&space, "is limited", |status| status.scaling_limited).await;
+    let limited = space.autoscaler_status("arena", "is limited", |status| status.scaling_limited).await;
     assert_eq!((limited.desired_replicas, limited.last_applied_policy.as_str()), (3, "Buffer"));
     assert!(limited.able_to_scale && limited.last_scale_time.is_some());
 
@@ -48,4 +36,63 @@ async fn the_timer_undoes_a_manual_change() {
     space.fleet_has("arena", 1, 0).await;
     space.patch(Kind::Fleet, "arena", json!({"spec": {"replicas": 0}})).await;
     space.wait_for("arena", "is back at 1", |fleet: &Fleet| fleet.spec.replicas == 1).await;
+}
+
+#[tokio::test]
+async fn counter_and_list_policies_go_straight_to_the_servers_that_their_buffer_needs() {
+    let space = Space::new().await;
+    for (name, kind, field) in [("counted", "Counter", "counter"), ("listed", "List", "list")] {
+        let mut game = demo_game(&[]);
+        game[format!("{field}s")] = json!({"seats": {"capacity": 10}});
+        space.create(fleet(name, 0, game)).await;
+        let mut hourly =
+            autoscaler_with(name, json!({"type": kind, field: {"key": "seats", "bufferSize": 25, "maxCapacity": 100}}));
+        hourly["spec"]["sync"] = json!({"type": "FixedInterval", "fixedInterval": {"seconds": 3600}});
+        space.create(hourly).await;
+        space.fleet_has(name, 3, 0).await;
+        assert_eq!(space.event(name, "AutoScalingFleet").await, format!("Scaling fleet {name} from 0 to 3"));
+    }
+    let seats = |state: &str, action: &str, amount: i32| {
+        let selector = json!({"matchLabels": {"agones.dev/fleet": "counted"}, "gameServerState": state});
+        json!({"selectors": [selector], "counters": {"seats": {"action": action, "amount": amount}}})
+    };
+    space.allocate(seats("Ready", "Increment", 6)).await;
+    space.fleet_has("counted", 3, 1).await;
+    space.allocate(seats("Allocated", "Decrement", 6)).await;
+    space.fleet_has("counted", 2, 1).await;
+}
+
+#[tokio::test]
+async fn a_chain_falls_through_to_the_first_entry_that_applies() {
+    let space = Space::new().await;
+    space.create(fleet("arena", 0, demo_game(&[]))).await;
+    let buffer = |size: i32| json!({"type": "Buffer", "buffer": {"bufferSize": size, "maxReplicas": 9}});
+    let launch = |start: &str| {
+        let schedule =
+            json!({"between": {"start": start}, "activePeriod": {"timezone": "Asia/Tokyo"}, "policy": buffer(2)});
+        json!({"id": "launch", "type": "Schedule", "schedule": schedule})
+    };
+    let chain = |entries: Value| json!({"type": "Chain", "chain": entries});
+    let (later, unknown) = (
+        launch("2999-01-01T00:00:00Z"),
+        json!({"id": "seats", "type": "List", "list": {"key": "x", "bufferSize": 1, "maxCapacity": 9}}),
+    );
+    space.create(autoscaler_with("arena", chain(json!([later, unknown])))).await;
+    let failure = space.event("arena", "FleetAutoscaler").await;
+    assert!(failure.contains("not active") && failure.contains(r#"no List named "x""#), "{failure}");
+    space.autoscaler_status("arena", "is unable", |status| !status.able_to_scale).await;
+
+    for (first, applied, ready) in
+        [(later, "Chain::Buffer", 1), (launch("2020-01-01T00:00:00Z"), "Chain:launch:Schedule", 2)]
+    {
+        space
+            .patch(
+                Kind::FleetAutoscaler,
+                "arena",
+                json!({"spec": {"policy": chain(json!([first, unknown, buffer(1)]))}}),
+            )
+            .await;
+        space.autoscaler_status("arena", applied, |status| status.last_applied_policy == applied).await;
+        space.fleet_has("arena", ready, 0).await;
+    }
 }

@@ -1,5 +1,6 @@
 //! What users see of the control plane. Nothing here depends on the engine.
 
+mod advisers;
 mod allocation;
 mod autoscaler;
 mod fleets;

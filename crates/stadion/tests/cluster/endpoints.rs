@@ -129,3 +129,18 @@ async fn ping_answers_over_http_and_udp_and_the_processor_has_its_probes() {
     }
     assert_eq!(leaders, 1);
 }
+
+#[tokio::test]
+async fn components_log_json_lack_no_right_and_count_their_calls() {
+    for role in ["controller", "extensions", "processor"] {
+        let log = tool(&format!("kubectl -n agones-system logs -l agones.dev/role={role} --tail=-1")).success();
+        let is_json =
+            |line| serde_json::from_str::<serde_json::Value>(line).is_ok_and(|line| line["severity"].is_string());
+        assert!(!log.is_empty() && log.lines().all(is_json) && !log.contains("cannot list resource"), "{log}");
+    }
+    let url = format!("http://{}:8080", service_ip("agones-controller-metrics-service"));
+    let client = kube::Client::try_from(Config::new(url.parse().unwrap())).unwrap();
+    let metrics = client.request_text(http::Request::get("/metrics").body(Vec::new()).unwrap()).await.unwrap();
+    let calls = r#"_duration_seconds_count{endpoint="/api/v1/namespaces/{namespace}/secrets/{name}",verb="GET"}"#;
+    assert!(metrics.contains(calls), "{metrics}");
+}

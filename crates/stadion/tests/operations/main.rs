@@ -1,5 +1,6 @@
 //! What operators do to an installation. These run one at a time and in order of name.
 
+mod autopilot;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -182,6 +183,16 @@ async fn e_uninstalling_ends_no_match_and_helm_3_installs_with_the_other_gates()
     space.wait_gone(Kind::GameServer, "playing").await;
     a_legacy_sidecar_works(&space).await;
     front_ends_that_write_for_themselves_give_no_server_twice(&space).await;
+}
+
+#[tokio::test]
+async fn f_autopilot_is_recognised_and_its_ports_reach_the_players() {
+    let _platform = autopilot::imitate().await;
+    let old = system("get pods -l agones.dev/role!=ping,agones.dev/role -o name").replace('\n', " ");
+    system("rollout restart deployment agones-controller agones-extensions");
+    system(&format!("wait --for=delete --timeout=180s {}", old.trim()));
+    tool("xtask/cluster settle").success();
+    autopilot::check(&Space::new().await).await;
 }
 
 async fn a_legacy_sidecar_works(space: &Space) {

@@ -108,3 +108,36 @@ async fn a_self_signed_client_is_trusted_without_a_restart_and_certificates_outl
     by_new_name.tls_server_name = Some("games.example.com".into());
     assert!(rest(&by_new_name, Method::POST, PATH, "{}").await.is_ok());
 }
+
+#[tokio::test]
+async fn rest_takes_the_spellings_that_real_clients_send() {
+    let (engine, _space, matchmaker) = start().await;
+    let config = matchmaker.config(engine.allocator_url()).await;
+    let body = r#"{"gameServerSelectors": [{"gameServerState": "Ready"}], "counters": {"seats": {"action": "Increment", "amount": 2.0}}}"#;
+    let post =
+        async || rest(&config, Method::POST, PATH, &format!("{body}\0")).await.ok().filter(|(code, _)| *code == 200);
+    assert_eq!(eventually("it allocates", post).await.1["counters"]["seats"]["count"], "2");
+    for (method, path, status, code) in [(Method::GET, PATH, 501, 12), (Method::POST, "/other", 404, 5)] {
+        let (found, body) = rest(&config, method, path, "").await.unwrap();
+        assert_eq!((found, &body["code"]), (status, &json!(code)));
+    }
+}
+
+#[tokio::test]
+async fn the_status_for_no_server_can_be_chosen() {
+    for (chosen, status, code) in [
+        (503, 503, Some(Code::Unavailable)),
+        (422, 400, Some(Code::InvalidArgument)),
+        (418, 429, Some(Code::ResourceExhausted)),
+        (200, 200, None),
+    ] {
+        let engine = Engine::start(&[&format!("--unallocated-status-code={chosen}")]);
+        let matchmaker = Matchmaker::of(&Space::of(&engine).await).await;
+        assert_eq!(
+            rest(&matchmaker.config(engine.allocator_url()).await, Method::POST, PATH, "{}").await.unwrap().0,
+            status
+        );
+        let answer = matchmaker.grpc(engine.allocator_url()).allocate(AllocationRequest::default()).await;
+        assert_eq!(answer.err().map(|failure| failure.code()), code);
+    }
+}

@@ -3,9 +3,12 @@
 mod allocator;
 mod command_line;
 mod manifests;
+mod metrics;
+mod multi_cluster;
 mod processes;
 mod restarts;
 mod sdk;
+mod sdk_server;
 mod simulated;
 #[path = "../support/mod.rs"]
 mod support;

@@ -8,8 +8,6 @@ use stadion_api::{fleet::Fleet, game_server::State};
 use crate::support::{Engine, Space, demo_game, fleet};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/manifests");
-/// It needs a feature that Stadion lacks, and must be refused by name.
-const UNSUPPORTED: [(&str, &str); 1] = [("counters-and-lists.yaml", "spec.policy.type")];
 
 fn simulated() -> Engine {
     Engine::start(&["--runtime=simulated", "--port-range=chat=9000-9010"])
@@ -27,7 +25,7 @@ async fn each_manifest_gives_its_stated_result() {
         fs::write(engine.scratch().join(&file), &contents).unwrap();
         let stated = contents.lines().next().unwrap().strip_prefix("# refused, naming: ");
         let output = engine.run(&format!("apply -f {file}"));
-        match stated.or(UNSUPPORTED.iter().find(|(name, _)| *name == file).map(|(_, named)| *named)) {
+        match stated {
             Some(named) => {
                 let errors = output.failure();
                 assert!(errors.contains(named) && errors.contains(&format!("{file}, document ")), "{errors}");

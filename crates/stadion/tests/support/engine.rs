@@ -106,7 +106,10 @@ impl Engine {
         let ports = format!("{}-{}", self.first_port(), self.first_port() + PORTS_PER_ENGINE / 2);
         let log = File::options().create(true).append(true).open(self.scratch().join("engine.log")).unwrap();
         let mut command = self.command();
-        command.args(["up", "--api-listen=127.0.0.1:0", "--allocator-listen=127.0.0.1:0", "--port-range", &ports]);
+        command.args(["up", "--api-listen=127.0.0.1:0", "--port-range", &ports]);
+        if !self.flags.iter().any(|flag| flag.starts_with("--allocator-listen")) {
+            command.arg("--allocator-listen=127.0.0.1:0");
+        }
         let process =
             self.process.insert(command.args(&self.flags).stdout(Stdio::piped()).stderr(log).spawn().unwrap());
         let mut output = BufReader::new(process.stdout.as_mut().unwrap());
@@ -124,7 +127,17 @@ impl Engine {
     }
 
     pub fn allocator_url(&self) -> &str {
-        self.greeting.split("Allocator").nth(1).unwrap().split_whitespace().next().unwrap()
+        self.url_of("Allocator")
+    }
+
+    /// From the line of the greeting that begins with `title`.
+    pub fn url_of(&self, title: &str) -> &str {
+        self.greeting.split(title).nth(1).unwrap().split_whitespace().next().unwrap()
+    }
+
+    /// For SIGSTOP and SIGCONT, after which it is still ours to stop.
+    pub fn nudge(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
     }
 
     pub async fn config(&self) -> Config {

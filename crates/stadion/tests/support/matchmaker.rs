@@ -41,6 +41,29 @@ impl Matchmaker {
         config
     }
 
+    /// Makes a policy in `space` that forwards to this matchmaker's installation, at `endpoints`.
+    pub async fn lend_to(&self, space: &Space, (name, priority): (&str, i32), endpoints: &[&str], namespace: &str) {
+        let files = json!({"tls.crt": self.identity.certificate, "tls.key": self.identity.key});
+        space
+            .create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": files}))
+            .await;
+        let connection = json!({
+            "clusterName": name,
+            "namespace": namespace,
+            "allocationEndpoints": endpoints,
+            "secretName": name,
+            "serverCa": ByteString(self.ca.clone().into()),
+        });
+        space
+            .create(json!({
+                "apiVersion": "multicluster.agones.dev/v1",
+                "kind": "GameServerAllocationPolicy",
+                "metadata": {"name": name, "labels": {"cluster": name}},
+                "spec": {"priority": priority, "weight": 1, "connectionInfo": connection},
+            }))
+            .await;
+    }
+
     pub fn grpc(&self, url: &str) -> AllocationServiceClient<Channel> {
         let identity = transport::Identity::from_pem(&self.identity.certificate, &self.identity.key);
         let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(&self.ca)).identity(identity);

@@ -3,6 +3,7 @@
 
 mod engine;
 mod matchmaker;
+mod mock;
 mod space;
 
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ use tokio::net::UdpSocket;
 pub use self::{
     engine::{Engine, Output},
     matchmaker::{Matchmaker, rest},
+    mock::{Mock, own_ip},
     space::Space,
 };
 
@@ -100,4 +102,10 @@ pub fn fleet(name: &str, replicas: i32, server_spec: Value) -> Value {
 pub fn autoscaler(fleet: &str, buffer: Value) -> Value {
     let spec = json!({"fleetName": fleet, "policy": {"type": "Buffer", "buffer": buffer}});
     json!({"apiVersion": "autoscaling.agones.dev/v1", "kind": "FleetAutoscaler", "metadata": {"name": fleet}, "spec": spec})
+}
+
+pub fn autoscaler_with(fleet: &str, policy: Value) -> Value {
+    let mut autoscaler = autoscaler(fleet, Value::Null);
+    autoscaler["spec"]["policy"] = policy;
+    autoscaler
 }

@@ -6,6 +6,7 @@ use kube::{
 use serde_json::{Value, json};
 use stadion_api::{
     allocation::{AllocationState, AllocationStatus},
+    autoscaler::{AutoscalerStatus, FleetAutoscaler},
     fleet::{Fleet, Totals},
     game_server::{GameServer, State},
     json::{decode, text},
@@ -26,7 +27,16 @@ pub struct Space {
 impl Space {
     /// A new namespace: in the cluster if the tests run in one, or else on an engine of its own.
     pub async fn new() -> Self {
-        let engine = cluster_image().is_none().then(|| Engine::start(&[]));
+        Self::with_flags(&[]).await
+    }
+
+    /// The same, with the alpha gates that the test cluster has on.
+    pub async fn with_alpha_gates() -> Self {
+        Self::with_flags(&["--feature-gates=WasmAutoscaler=true&PlayerTracking=true&PlayerAllocationFilter=true"]).await
+    }
+
+    async fn with_flags(flags: &[&str]) -> Self {
+        let engine = cluster_image().is_none().then(|| Engine::start(flags));
         let client = match &engine {
             Some(engine) => engine.client().await,
             None => cluster_client().await,
@@ -143,6 +153,28 @@ impl Space {
         let allocated =
             async || Some(self.request(spec.clone()).await).filter(|status| status.state == AllocationState::Allocated);
         self.get(&eventually("a server is allocated", allocated).await.game_server_name).await.unwrap()
+    }
+
+    /// Asks through the policies until it gets one: they, and the servers, may be a moment from known.
+    pub async fn allocate_anywhere(&self, mut spec: Value) -> AllocationStatus {
+        spec["multiClusterSetting"]["enabled"] = true.into();
+        eventually("some cluster allocates", async || {
+            let reply = self.raw(Kind::GameServerAllocation).create(&self.name, json!({"spec": spec})).await.ok()?;
+            decode(&reply["status"]).ok().filter(|status: &AllocationStatus| status.state == AllocationState::Allocated)
+        })
+        .await
+    }
+
+    pub async fn autoscaler_status(
+        &self,
+        name: &str,
+        what: &str,
+        check: impl Fn(&AutoscalerStatus) -> bool,
+    ) -> AutoscalerStatus {
+        self.wait_for(name, what, |found: &FleetAutoscaler| found.status.as_ref().is_some_and(&check))
+            .await
+            .status
+            .unwrap()
     }
 
     /// Waits for an Event about the object, and returns its message.

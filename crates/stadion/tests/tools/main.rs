@@ -1,6 +1,7 @@
-//! The real clients, unmodified: kubectl, Helm 3 and 4, and Agones' Node.js SDK. They must be installed; `.ci/run` shows how.
+//! The real clients, unmodified: kubectl, Helm 3 and 4, Prometheus, and Agones' Node.js SDK. They must be installed; `.ci/run` shows how.
 
 mod chart;
+mod dashboard;
 mod kubectl;
 mod node_sdk;
 #[path = "../support/mod.rs"]

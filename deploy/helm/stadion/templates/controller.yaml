@@ -16,6 +16,7 @@
 
 {{- define "stadion.rules.controllerAtHome" }}
 {{- include "stadion.rules.lead" "agones-controller-lock" }}
+{{- include "stadion.rules.readSecrets" (list (include "stadion.webhookSecret" .)) }}
 {{- include "stadion.rules.writeSecrets" (list (include "stadion.webhookSecret" .) "allocator-tls" "allocator-tls-ca" "allocator-client-ca" "stadion-processor-tls" "stadion-allocator-authority" "stadion-processor-authority" "stadion-webhook-authority") }}
 - {apiGroups: [""], resources: [services], resourceNames: [{{ quote .Values.agones.allocator.service.name }}], verbs: [get]}
 {{- end }}

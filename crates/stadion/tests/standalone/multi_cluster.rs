@@ -1,0 +1,129 @@
+//! Allocation across engines. The cluster suite pairs one with Kubernetes.
+
+use std::time::Duration;
+
+use axum::{Router, http::HeaderMap, routing::post};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use stadion_api::{
+    allocation::AllocationState,
+    game_server::State,
+    kinds::Kind,
+    proto::allocation::{AllocationRequest, MultiClusterSetting},
+};
+use tokio::sync::mpsc;
+
+use crate::support::{Engine, Matchmaker, Mock, Space, development_server, eventually, until};
+
+struct Site {
+    engine: Engine,
+    space: Space,
+    matchmaker: Matchmaker,
+}
+
+impl Site {
+    /// With one server, whose name is the site's.
+    async fn start(name: &str, flags: &[&str]) -> Self {
+        let engine = Engine::start(flags);
+        let space = Space::of(&engine).await;
+        space.create(development_server(name, json!({"counters": {"seats": {"capacity": 1000}}}))).await;
+        space.server_in(name, State::Ready).await;
+        Self { matchmaker: Matchmaker::of(&space).await, engine, space }
+    }
+
+    fn endpoint(&self) -> &str {
+        self.engine.allocator_url().trim_start_matches("https://")
+    }
+}
+
+fn anywhere() -> Value {
+    json!({"multiClusterSetting": {"enabled": true}})
+}
+
+fn any_seat() -> Value {
+    json!({"multiClusterSetting": {"enabled": true}, "selectors": [{"gameServerState": "Allocated"}, {}]})
+}
+
+#[tokio::test]
+async fn clusters_are_emptied_in_order_of_priority() {
+    let (home, away) = (Site::start("home", &[]).await, Site::start("away", &["--unallocated-status-code=503"]).await);
+    let no_policy = home.space.raw(Kind::GameServerAllocation).create("default", json!({"spec": anywhere()})).await;
+    assert_eq!(no_policy.unwrap_err().to_string(), "no multi-cluster allocation policy is specified");
+
+    home.matchmaker.lend_to(&home.space, ("home", 2), &[], "default").await;
+    away.matchmaker.lend_to(&home.space, ("away", 1), &["127.0.0.1:1", away.endpoint()], "default").await;
+    let request = json!({
+        "multiClusterSetting": {"policySelector": {"matchLabels": {"cluster": "away"}}},
+        "metadata": {"labels": {"map": "pier"}},
+        "counters": {"seats": {"action": "Increment", "amount": 3}},
+    });
+    let remote = home.space.allocate_anywhere(request).await;
+    assert_eq!((remote.game_server_name.as_str(), remote.source.as_str()), ("away", away.endpoint()));
+    assert_eq!((remote.counters["seats"].count, remote.metadata.unwrap().labels["map"].as_str()), (3, "pier"));
+
+    let local = home.space.request(anywhere()).await;
+    assert_eq!([local.game_server_name, local.source], ["home", "local"]);
+    assert_eq!(
+        home.space.request(any_seat()).await.game_server_name,
+        "away",
+        "an empty cluster was taken for a dead one"
+    );
+    let only_away =
+        json!({"multiClusterSetting": {"enabled": true, "policySelector": {"matchLabels": {"cluster": "away"}}}});
+    assert_eq!(home.space.request(only_away).await.state, AllocationState::UnAllocated);
+}
+
+#[tokio::test]
+async fn a_frozen_cluster_is_skipped_until_it_recovers() {
+    let (home, away) = (
+        Site::start("home", &["--remote-allocation-timeout=1h", "--total-remote-allocation-timeout=1h"]).await,
+        Site::start("away", &[]).await,
+    );
+    away.matchmaker.lend_to(&home.space, ("away", 1), &[away.endpoint()], "default").await;
+    assert_eq!(home.space.allocate_anywhere(any_seat()).await.game_server_name, "away");
+    home.matchmaker.lend_to(&home.space, ("home", 2), &[], "default").await;
+
+    // Only the callers' own deadlines can end a call, so an answer from home means that none was made.
+    away.engine.nudge(Signal::STOP);
+    let allocate =
+        async || home.space.raw(Kind::GameServerAllocation).create("default", json!({"spec": any_seat()})).await;
+    let impatient = async || tokio::time::timeout(Duration::from_secs(2), allocate()).await.ok()?.ok();
+    assert_eq!(eventually("the frozen cluster is skipped", impatient).await["status"]["gameServerName"], "home");
+    for _ in 0..20 {
+        assert_eq!(home.space.request(any_seat()).await.game_server_name, "home");
+    }
+    away.engine.nudge(Signal::CONT);
+    until("it is used again", async || home.space.request(any_seat()).await.game_server_name == "away").await;
+}
+
+#[tokio::test]
+async fn the_callers_deadline_is_passed_on_to_a_self_signed_cluster() {
+    let (home, identity) = (Site::start("home", &[]).await, Mock::self_signed("127.0.0.1"));
+    let (deadlines, mut received) = mpsc::unbounded_channel();
+    let note = async move |headers: HeaderMap| {
+        let _ = deadlines.send(headers["grpc-timeout"].to_str().unwrap().to_owned());
+        [("content-type", "application/grpc"), ("grpc-status", "8")]
+    };
+    let away =
+        Mock::serve(Router::new().route("/allocation.AllocationService/Allocate", post(note)), Some(&identity)).await;
+    let trusting = Matchmaker { ca: identity.certificate, ..Matchmaker::of(&home.space).await };
+    trusting.lend_to(&home.space, ("away", 1), &[&away.address.to_string()], "default").await;
+
+    let multi_cluster_setting = Some(MultiClusterSetting { enabled: true, policy_selector: None });
+    let mut request = tonic::Request::new(AllocationRequest { multi_cluster_setting, ..Default::default() });
+    request.set_timeout(Duration::from_secs(7));
+    let refusal = home.matchmaker.grpc(home.engine.allocator_url()).allocate(request).await.unwrap_err();
+    assert_eq!(refusal.code(), tonic::Code::ResourceExhausted, "{refusal}");
+    let microseconds: u64 = received.recv().await.unwrap().strip_suffix('u').unwrap().parse().unwrap();
+    assert!(microseconds < 7_000_000);
+}
+
+#[tokio::test]
+async fn a_cluster_that_cannot_be_trusted_is_named_with_the_cause() {
+    let (home, away) = (Site::start("home", &[]).await, Site::start("away", &[]).await);
+    home.matchmaker.lend_to(&home.space, ("away", 1), &[away.endpoint()], "default").await;
+    let refusal = home.space.raw(Kind::GameServerAllocation).create("default", json!({"spec": anywhere()})).await;
+    let refusal = refusal.unwrap_err().to_string();
+    assert!(refusal.contains(away.endpoint()) && refusal.contains("certificate"), "{refusal}");
+    away.space.server_in("away", State::Ready).await;
+}
