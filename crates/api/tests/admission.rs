@@ -221,6 +221,11 @@ fn each_autoscaler_policy_is_checked_down_to_its_innermost_field() {
 
     admit(during("between", json!({"start": "2020-01-01T00:00:00Z"}))).unwrap();
     admit(during("between", json!({"start": null, "end": null}))).unwrap();
+    let below_its_buffer = typed("Buffer", json!({"bufferSize": 4, "minReplicas": 3, "maxReplicas": 7}));
+    for inner in [below_its_buffer, buffer(0)] {
+        admit(inner.clone()).unwrap_err();
+        admit(typed("Schedule", json!({"policy": inner}))).unwrap();
+    }
     admit(typed("Webhook", json!({"url": "https://scaler.example/scale"}))).unwrap();
     for (policy, field) in [
         (json!({"type": "Counter"}), "counter"),
@@ -242,7 +247,7 @@ fn each_autoscaler_policy_is_checked_down_to_its_innermost_field() {
         (typed("Chain", json!([])), "chain"),
         (typed("Chain", json!([buffer(1), buffer(2)])), "chain[1].id"),
         (
-            typed("Chain", json!([typed("Schedule", json!({"policy": buffer(0)}))])),
+            typed("Chain", json!([typed("Schedule", json!({"policy": buffer(-1)}))])),
             "chain[0].schedule.policy.buffer.bufferSize",
         ),
     ] {

@@ -5,6 +5,7 @@ pub mod allocation;
 pub mod autopilot;
 pub mod autoscale;
 pub mod brake;
+pub mod breaker;
 pub mod clusters;
 pub mod lifecycle;
 pub mod order;

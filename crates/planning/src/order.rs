@@ -37,7 +37,7 @@ pub struct Load {
 }
 
 /// Ready and Allocated servers on each node, over all fleets and namespaces.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NodeLoads(HashMap<String, Load>);
 
 impl NodeLoads {

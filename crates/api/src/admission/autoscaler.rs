@@ -27,10 +27,17 @@ pub fn set_defaults(object: &mut Value) {
 }
 
 pub fn check(autoscaler: &FleetAutoscaler, gates: Gates, problems: &mut Problems) {
-    check_policy("spec.policy", &autoscaler.spec.policy, gates, problems);
+    check_policy("spec.policy", &autoscaler.spec.policy, Place::Standing, gates, problems);
 }
 
-fn check_policy(path: &str, policy: &Policy, gates: Gates, problems: &mut Problems) {
+/// Agones checks nothing inside a Schedule, so only what cannot work is refused there. A buffer of 0 at night can.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Standing,
+    Scheduled,
+}
+
+fn check_policy(path: &str, policy: &Policy, place: Place, gates: Gates, problems: &mut Problems) {
     let field = format!("{:?}", policy.r#type).to_lowercase();
     let path = &format!("{path}.{field}");
     if let Some(gate) = policy.r#type.missing_gate(gates) {
@@ -39,10 +46,10 @@ fn check_policy(path: &str, policy: &Policy, gates: Gates, problems: &mut Proble
     let checked = match policy.r#type {
         PolicyType::Buffer => policy.buffer.as_ref().map(|buffer| {
             let limits = (buffer.min_replicas.into(), buffer.max_replicas.into());
-            check_buffer(path, "Replicas", &buffer.buffer_size, limits, problems);
+            check_buffer(path, "Replicas", &buffer.buffer_size, limits, place, problems);
         }),
         PolicyType::Counter | PolicyType::List => policy.room().map(|room| {
-            check_buffer(path, "Capacity", &room.buffer_size, (room.min_capacity, room.max_capacity), problems);
+            check_buffer(path, "Capacity", &room.buffer_size, (room.min_capacity, room.max_capacity), place, problems);
         }),
         PolicyType::Webhook => policy.webhook.as_ref().map(|webhook| check_endpoint(path, webhook, problems)),
         PolicyType::Wasm => policy.wasm.as_ref().map(|wasm| check_wasm(path, wasm, problems)),
@@ -55,7 +62,14 @@ fn check_policy(path: &str, policy: &Policy, gates: Gates, problems: &mut Proble
 }
 
 /// `unit` completes the names of the limits, as in `minReplicas`.
-fn check_buffer(path: &str, unit: &str, size: &IntOrString, (min, max): (i64, i64), problems: &mut Problems) {
+fn check_buffer(
+    path: &str,
+    unit: &str,
+    size: &IntOrString,
+    (min, max): (i64, i64),
+    place: Place,
+    problems: &mut Problems,
+) {
     let (min_name, max_name) = (&format!("min{unit}"), &format!("max{unit}"));
     let mut refuse_if = |is_wrong: bool, field: &str, value: Value, detail: &str| {
         if is_wrong {
@@ -63,7 +77,9 @@ fn check_buffer(path: &str, unit: &str, size: &IntOrString, (min, max): (i64, i6
         }
     };
     refuse_if(min > max, min_name, min.into(), &format!("{min_name} should be smaller than {max_name}"));
+    let is_standing = place == Place::Standing;
     match size {
+        IntOrString::Int(0..) if !is_standing => {}
         IntOrString::Int(size) => {
             let (size, too_small) = (i64::from(*size), "should be bigger than or equal to bufferSize");
             refuse_if(size < 1, "bufferSize", size.into(), "must be greater than 0");
@@ -73,7 +89,12 @@ fn check_buffer(path: &str, unit: &str, size: &IntOrString, (min, max): (i64, i6
         IntOrString::String(text) => {
             let detail = "bufferSize should be between 1% and 99%";
             refuse_if(percentage(text).is_none(), "bufferSize", text.as_str().into(), detail);
-            refuse_if(min < 1, min_name, min.into(), "must be at least 1 when bufferSize is a percentage");
+            refuse_if(
+                min < 1 && is_standing,
+                min_name,
+                min.into(),
+                "must be at least 1 when bufferSize is a percentage",
+            );
         }
     }
 }
@@ -108,7 +129,7 @@ fn check_schedule(path: &str, policy: &SchedulePolicy, gates: Gates, problems: &
         Ok(_) => {}
         Err(found) => problems.0.extend(found.0),
     }
-    check_policy(&format!("{path}.policy"), &policy.policy, gates, problems);
+    check_policy(&format!("{path}.policy"), &policy.policy, Place::Scheduled, gates, problems);
 }
 
 fn check_chain(path: &str, chain: &[ChainEntry], gates: Gates, problems: &mut Problems) {
@@ -117,6 +138,6 @@ fn check_chain(path: &str, chain: &[ChainEntry], gates: Gates, problems: &mut Pr
         if !ids.insert(&entry.id) {
             problems.invalid(format_args!("{path}[{index}].id"), &entry.id, "id of chain entry must be unique");
         }
-        check_policy(&format!("{path}[{index}]"), &entry.policy, gates, problems);
+        check_policy(&format!("{path}[{index}]"), &entry.policy, Place::Standing, gates, problems);
     }
 }

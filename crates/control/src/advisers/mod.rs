@@ -5,7 +5,11 @@ mod plugin;
 mod wasi;
 mod web;
 
-use std::{collections::HashMap, error::Error};
+use std::{
+    collections::HashMap,
+    error::Error,
+    time::{Duration, Instant},
+};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -22,12 +26,22 @@ use self::{plugin::Plugin, web::Web};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const MAX_PLUGIN_BYTES: usize = 64 << 20;
+const FIRST_REST: Duration = Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_secs(60);
 
 /// What one autoscaler keeps between passes, by the position of the policy in its Chain.
 #[derive(Default)]
 pub struct Advisers {
     webhooks: HashMap<usize, Web>,
     plugins: HashMap<usize, Plugin>,
+    setbacks: HashMap<usize, Setback>,
+}
+
+/// A plug-in's last failure, which stands for a while: each try may cost a download or seconds of a core.
+struct Setback {
+    reason: String,
+    at: Instant,
+    rest: Duration,
 }
 
 impl Advisers {
@@ -45,6 +59,22 @@ impl Advisers {
     }
 
     pub async fn ask_plugin(
+        &mut self,
+        position: usize,
+        policy: &WasmPolicy,
+        review: Vec<u8>,
+    ) -> Result<Option<i32>, String> {
+        if let Some(setback) = self.setbacks.get(&position).filter(|setback| setback.at.elapsed() < setback.rest) {
+            return Err(setback.reason.clone());
+        }
+        let last_rest = self.setbacks.remove(&position).map(|setback| setback.rest);
+        self.run_plugin(position, policy, review).await.inspect_err(|reason| {
+            let rest = last_rest.map_or(FIRST_REST, |rest| (rest * 2).min(LONGEST_REST));
+            self.setbacks.insert(position, Setback { reason: reason.clone(), at: Instant::now(), rest });
+        })
+    }
+
+    async fn run_plugin(
         &mut self,
         position: usize,
         policy: &WasmPolicy,
@@ -107,15 +137,17 @@ fn read_reply(body: &[u8]) -> Result<Option<i32>, String> {
     struct Response {
         #[serde(alias = "Scale")]
         scale: Option<bool>,
-        #[serde(alias = "Replicas")]
+        /// Encoders leave out a 0, but a `null` is a sum gone wrong.
+        #[serde(alias = "Replicas", default = "zero")]
         replicas: Option<i32>,
+    }
+    fn zero() -> Option<i32> {
+        Some(0)
     }
     let review: Review = serde_json::from_slice(body).map_err(|error| format!("the reply is unreadable: {error}"))?;
     match review.response.ok_or("the reply has no \"response\"")? {
-        Response { scale: Some(true), replicas: Some(replicas @ ..0) } => {
-            Err(format!("the reply asks for {replicas} replicas"))
-        }
-        Response { scale: Some(true), replicas } => Ok(Some(replicas.unwrap_or_default())),
+        Response { scale: Some(true), replicas: Some(replicas @ 0..) } => Ok(Some(replicas)),
+        Response { scale: Some(true), replicas } => Err(format!("the reply asks for {} replicas", json!(replicas))),
         Response { .. } => Ok(None),
     }
 }

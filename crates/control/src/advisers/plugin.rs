@@ -54,7 +54,9 @@ impl Plugin {
         store.set_fuel(FUEL)?;
         store.data_mut().kernel.begin(input)?;
         let mut results = vec![Val::I32(0); function.ty(&store).results().len()];
-        function.call(&mut store, &[], &mut results)?;
+        if let Err(error) = function.call(&mut store, &[], &mut results) {
+            return if error.i32_exit_status() == Some(0) { Ok(store.data().kernel.outcome(0)) } else { Err(error) };
+        }
         let outcome = store.data().kernel.outcome(results.first().and_then(Val::i32).unwrap_or_default());
         self.running = Some((store, instance));
         Ok(outcome)

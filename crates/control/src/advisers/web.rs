@@ -6,12 +6,14 @@ use axum::{
     body::Bytes,
     http::{Method, Request, StatusCode, Uri, header},
 };
+use base64::{Engine, prelude::BASE64_STANDARD};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
+use percent_encoding::percent_decode_str;
 use stadion_api::autoscaler::Endpoint;
 use tower::{BoxError, ServiceExt};
 use tower_http::follow_redirect::{FollowRedirect, policy};
@@ -49,7 +51,7 @@ impl Web {
             request = request.method(Method::POST).header(header::CONTENT_TYPE, "application/json");
         }
         if let Some((credentials, _)) = self.address.authority().and_then(|found| found.as_str().rsplit_once('@')) {
-            let encoded = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, credentials);
+            let encoded = BASE64_STANDARD.encode(percent_decode_str(credentials).collect::<Vec<_>>());
             request = request.header(header::AUTHORIZATION, format!("Basic {encoded}"));
         }
         let resend = policy::clone_body_fn(|body: &Full<Bytes>| Some(body.clone()));

@@ -1,11 +1,6 @@
 //! Multi-cluster allocation: tries the clusters that the namespace's policies name, until one has a server.
 
-use std::{
-    collections::HashMap,
-    net::Ipv6Addr,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{collections::HashMap, net::Ipv6Addr, sync::Arc, time::Duration};
 
 use axum::http::uri::Authority;
 use kube::{Client, runtime::watcher};
@@ -15,14 +10,16 @@ use stadion_api::{
     allocation_policy::{AllocationPolicy, Connection},
     meta::{Key, Object},
     remote::Remote,
+    selector::LabelSelector,
 };
-use stadion_planning::clusters;
+use stadion_planning::{breaker::Ending, clusters};
 use tokio::{task::JoinSet, time::Instant};
 use tonic::Code;
 
 use super::{
     AllocationError, forward,
-    peer::{Failure, Peer, Target},
+    link::Target,
+    peer::{Failure, Peer, RESTING, Record},
     service::means_no_server,
 };
 use crate::cache::Cache;
@@ -30,6 +27,10 @@ use crate::cache::Cache;
 /// While every cluster is down, a request looks again this often, with pauses that double.
 const ROUNDS: u32 = 7;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LISTING_PATIENCE: Duration = Duration::from_secs(2);
+const WARNING_PERIOD: Duration = Duration::from_secs(60);
+/// A call that is cut off may still take a server, so none is cut sooner than this for the sake of the next cluster.
+const SHORTEST_SHARE: Duration = Duration::from_secs(2);
 const FORGET_AFTER: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug)]
@@ -53,9 +54,10 @@ struct Known {
 
 pub struct Clusters {
     client: Client,
-    /// Watched from the first multi-cluster request on: most installations never send one.
-    policies: OnceLock<(Cache<AllocationPolicy>, JoinSet<()>)>,
+    policies: Cache<AllocationPolicy>,
+    own_record: Record,
     peers: Mutex<HashMap<Target, Known>>,
+    last_warning: Mutex<Option<Instant>>,
 }
 
 /// Why a cluster gave no outcome.
@@ -67,8 +69,14 @@ struct Misses {
 }
 
 impl Clusters {
-    pub fn new(client: &Client) -> Self {
-        Self { client: client.clone(), policies: OnceLock::new(), peers: Mutex::default() }
+    pub fn start(client: &Client, tasks: &mut JoinSet<()>) -> Self {
+        Self {
+            client: client.clone(),
+            policies: Cache::start(client, watcher::Config::default(), tasks),
+            own_record: Record::default(),
+            peers: Mutex::default(),
+            last_warning: Mutex::default(),
+        }
     }
 
     /// `here` allocates in a namespace of this installation.
@@ -79,9 +87,8 @@ impl Clusters {
         (deadline, timeouts): (Instant, RemoteTimeouts),
         here: impl Fn(String, AllocationSpec) -> F,
     ) -> Result<AllocationStatus, AllocationError> {
-        let selector = std::mem::take(&mut spec.multi_cluster_setting).policy_selector;
-        let mut policies = self.policies().await.all();
-        policies.retain(|policy| policy.namespace() == namespace && selector.matches(policy.labels()));
+        let policies =
+            self.policies(namespace, &std::mem::take(&mut spec.multi_cluster_setting).policy_selector).await?;
         let order = clusters::order(policies.iter().map(|policy| &**policy), &mut fastrand::Rng::new());
         if order.is_empty() {
             return Err(AllocationError::NoCluster("no multi-cluster allocation policy is specified".into()));
@@ -89,18 +96,21 @@ impl Clusters {
         let mut round = 1;
         loop {
             let (mut last_outcome, mut misses) = (None, Misses::default());
-            for cluster in &order {
+            for (position, cluster) in order.iter().enumerate() {
+                let deadline =
+                    share_of(deadline, position + 1 == order.len()).min(Instant::now() + timeouts.per_cluster);
                 let outcome = if cluster.allocation_endpoints.is_empty() {
-                    let outcome = here(cluster.namespace.clone(), spec.clone()).await;
-                    outcome.inspect_err(|error| misses.note("this cluster", error, true)).ok()
+                    let answer = here(cluster.namespace.clone(), spec.clone());
+                    self.ask_here(answer, deadline.min(Instant::now() + timeouts.per_call), &mut misses).await
                 } else {
                     self.ask(cluster, namespace, &spec, (deadline, timeouts), &mut misses).await
                 };
-                match outcome {
-                    Some(status) if status.state == AllocationState::Allocated => return Ok(status),
-                    outcome => last_outcome = outcome.or(last_outcome),
+                last_outcome = outcome.or(last_outcome);
+                if last_outcome.as_ref().is_some_and(|status| status.state == AllocationState::Allocated) {
+                    break;
                 }
             }
+            self.warn_of(&misses);
             let next_round = Instant::now() + FIRST_PAUSE * (1 << (round - 1));
             if last_outcome.is_some() || misses.may_have_acted || round == ROUNDS || next_round >= deadline {
                 let failure =
@@ -112,13 +122,45 @@ impl Clusters {
         }
     }
 
-    async fn policies(&self) -> &Cache<AllocationPolicy> {
-        let (policies, _) = self.policies.get_or_init(|| {
-            let mut tasks = JoinSet::new();
-            (Cache::start(&self.client, watcher::Config::default(), &mut tasks), tasks)
+    async fn policies(
+        &self,
+        namespace: &str,
+        selector: &LabelSelector,
+    ) -> Result<Vec<Arc<AllocationPolicy>>, AllocationError> {
+        let unlisted = |_| AllocationError::NoCluster("the GameServerAllocationPolicies cannot be listed".into());
+        tokio::time::timeout(LISTING_PATIENCE, self.policies.filled()).await.map_err(unlisted)?;
+        let mut policies = self.policies.all();
+        policies.retain(|policy| policy.namespace() == namespace && selector.matches(policy.labels()));
+        Ok(policies)
+    }
+
+    /// A caller who gets a server elsewhere, or hears that there is none, is told nothing of these.
+    fn warn_of(&self, misses: &Misses) {
+        let mut last_warning = self.last_warning.lock();
+        if !misses.reasons.is_empty() && last_warning.is_none_or(|at| at.elapsed() > WARNING_PERIOD) {
+            *last_warning = Some(Instant::now());
+            tracing::warn!(reasons = misses.reasons.join("; "), "an allocation passed over some clusters");
+        }
+    }
+
+    async fn ask_here(
+        &self,
+        answer: impl Future<Output = Result<AllocationStatus, AllocationError>>,
+        deadline: Instant,
+        misses: &mut Misses,
+    ) -> Option<AllocationStatus> {
+        const HERE: &str = "this cluster";
+        let Some(call) = self.own_record.admit() else {
+            misses.note(HERE, RESTING, false);
+            return None;
+        };
+        let outcome = tokio::time::timeout_at(deadline, answer).await.unwrap_or(Err(AllocationError::TimedOut));
+        call.end(match outcome {
+            Ok(_) => Ending::Answered,
+            Err(AllocationError::TimedOut) => Ending::GivenUp,
+            Err(_) => Ending::Failed,
         });
-        policies.filled().await;
-        policies
+        outcome.inspect_err(|error| misses.note(HERE, error, true)).ok()
     }
 
     /// Tries one cluster's endpoints in order.
@@ -130,8 +172,7 @@ impl Clusters {
         (deadline, timeouts): (Instant, RemoteTimeouts),
         misses: &mut Misses,
     ) -> Option<AllocationStatus> {
-        let (request, deadline) =
-            (forward::request(&cluster.namespace, spec), deadline.min(Instant::now() + timeouts.per_cluster));
+        let request = forward::request(&cluster.namespace, spec);
         for endpoint in &cluster.allocation_endpoints {
             let address = with_port(endpoint);
             let peer = self.peer(Target {
@@ -180,6 +221,16 @@ impl Misses {
     fn note(&mut self, place: &str, reason: impl std::fmt::Display, was_sent: bool) {
         self.reasons.push(format!("{place}: {reason}"));
         self.may_have_acted |= was_sent;
+    }
+}
+
+/// A cluster may use half of the time that is left, and the last one all of it.
+fn share_of(deadline: Instant, is_last: bool) -> Instant {
+    let now = Instant::now();
+    if is_last {
+        deadline
+    } else {
+        deadline.min(now + (deadline.saturating_duration_since(now) / 2).max(SHORTEST_SHARE))
     }
 }
 

@@ -3,6 +3,7 @@
 mod clusters;
 mod convert;
 mod forward;
+mod link;
 mod peer;
 mod processor;
 pub mod relay;
@@ -95,7 +96,7 @@ impl Allocator {
     ) -> Self {
         let (requests, queue) = mpsc::channel(MAX_QUEUED);
         tasks.spawn(Processor::new(servers.clone(), events.with_source(EVENT_SOURCE), parallel_writes).run(queue));
-        Self::new(Writer::Here(requests, Arc::new(Clusters::new(client))), gates)
+        Self::new(Writer::Here(requests, Arc::new(Clusters::start(client, tasks))), gates)
     }
 
     pub fn relaying_to(processors: Processors, gates: Gates) -> Self {
@@ -155,13 +156,7 @@ impl Allocator {
         let answer = async {
             match &self.writer {
                 Writer::Here(requests, clusters) if is_multi_cluster => {
-                    let here = |namespace, spec| async move {
-                        let answer = enqueue(requests, namespace, spec, self.gates);
-                        // A stalled store here must leave time for the other clusters.
-                        tokio::time::timeout(self.remote_timeouts.per_call, answer)
-                            .await
-                            .map_err(|_| AllocationError::TimedOut)?
-                    };
+                    let here = |namespace, spec| enqueue(requests, namespace, spec, self.gates);
                     clusters.allocate(namespace, spec, (deadline, self.remote_timeouts), here).await
                 }
                 Writer::Here(requests, _) => enqueue(requests, namespace.into(), spec, self.gates).await,

@@ -11,6 +11,7 @@ use rustls::{
     },
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
+    sign::{CertifiedKey, SingleCertAndKey},
 };
 
 use super::{Facts, Identity, TlsError, certificates, provider};
@@ -34,7 +35,9 @@ pub fn client_config(trusted: Option<&[u8]>, identity: Option<&Identity>) -> Res
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let Some(Identity { certificate, key }) = identity else { return Ok(builder.with_no_client_auth()) };
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes())?;
-    Ok(builder.with_client_auth_cert(certificates(certificate.as_bytes())?, key)?)
+    // Unparsed, as it is for the server to judge: webpki would refuse an X.509 version 1 certificate.
+    let pair = CertifiedKey::new(certificates(certificate.as_bytes())?, provider().key_provider.load_private_key(key)?);
+    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair))))
 }
 
 /// Also accepts a server whose certificate is itself a trusted one, which webpki refuses if it is a CA's or uses SHA-1.

@@ -64,7 +64,14 @@ pub fn keep_free(
     };
     let fleet =
         Sizing { replicas: totals.replicas.into(), room: Room::new(sums.count, sums.capacity), min, max, buffer };
-    let idle = || (facts.idle_servers)().into_iter().map(|server| room_of(&server).unwrap_or_default());
+    let idle = || {
+        let mut rooms: Vec<_> =
+            (facts.idle_servers)().iter().map(|server| room_of(server).unwrap_or_default()).collect();
+        // The totals may still count servers that are on their way out, which must not be asked for again.
+        let counted = totals.replicas - totals.allocated_replicas - totals.reserved_replicas;
+        rooms.resize(rooms.len().max(counted.max(0) as usize), fresh);
+        rooms.into_iter()
+    };
     let (capacity, free) = (fleet.room.capacity, fleet.room.free());
     let decided = if capacity < min {
         (fresh.capacity > 0).then(|| decision(fleet.replicas + divide_up(min - capacity, fresh.capacity), true))

@@ -13,6 +13,7 @@ use stadion_planning::autoscale::{self, Decision, Facts, PolicyError, Verdict};
 use crate::{at, decode, seeded, server};
 
 /// Judges a fleet whose servers have `each` seats: one Allocated for each count in `taken`, and `idle` empty ones.
+/// Half of those have gone already, as when the status lags behind a scale-down.
 fn judge(policy: Value, each: i64, taken: &[i64], idle: i64) -> Result<(i32, bool), PolicyError> {
     let (count, replicas) = (taken.iter().sum::<i64>(), taken.len() as i64 + idle);
     let seats = json!({"count": count, "allocatedCount": count, "capacity": each.saturating_mul(replicas)});
@@ -22,7 +23,7 @@ fn judge(policy: Value, each: i64, taken: &[i64], idle: i64) -> Result<(i32, boo
     }));
     let mut empty = server("idle", State::Ready, "node");
     empty.status.counters.insert("seats".into(), Counter { count: 0, capacity: each });
-    let idle_servers = || (0..idle).map(|_| Arc::new(empty.clone())).collect();
+    let idle_servers = || (0..idle / 2).map(|_| Arc::new(empty.clone())).collect();
     let (policy, facts) =
         (decode(policy), Facts { fleet: &fleet, gates: Gates::default(), now: at(0), idle_servers: &idle_servers });
     match autoscale::judge(&policy, &facts)? {

@@ -129,3 +129,19 @@ async fn a_plug_in_scales_its_fleet_while_an_endless_one_is_cut_off() {
         fails_with(&space, name, cause).await;
     }
 }
+
+#[tokio::test]
+async fn a_webhook_that_wants_no_change_leaves_a_new_fleet_its_size() {
+    let space = Space::new().await;
+    let hook = Mock::serve(Router::new().route("/", post(Json(json!({"response": {"scale": false}})))), None).await;
+    space
+        .create(autoscaler_with(
+            "arena",
+            json!({"type": "Webhook", "webhook": {"url": format!("http://{}", hook.address)}}),
+        ))
+        .await;
+    space.event("arena", "FailedGetFleet").await;
+    space.create(fleet("arena", 2, demo_game(&[]))).await;
+    assert_eq!(space.autoscaler_status("arena", "has asked", |status| status.able_to_scale).await.desired_replicas, 2);
+    space.fleet_has("arena", 2, 0).await;
+}

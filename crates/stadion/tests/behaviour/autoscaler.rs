@@ -59,6 +59,14 @@ async fn counter_and_list_policies_go_straight_to_the_servers_that_their_buffer_
     space.allocate(seats("Ready", "Increment", 6)).await;
     space.fleet_has("counted", 3, 1).await;
     space.allocate(seats("Allocated", "Decrement", 6)).await;
+    let is_emptied =
+        |fleet: &Fleet| fleet.status.as_ref().is_some_and(|status| status.totals.counters["seats"].count == 0);
+    space.wait_for("counted", "has its seats back", is_emptied).await;
+    space.fleet_has("counted", 3, 1).await;
+    // Room is given up only at a sync, and a changed spec causes one.
+    space
+        .patch(Kind::FleetAutoscaler, "counted", json!({"spec": {"sync": {"fixedInterval": {"seconds": 7200}}}}))
+        .await;
     space.fleet_has("counted", 2, 1).await;
 }
 

@@ -1,53 +1,50 @@
 //! Sets each autoscaled Fleet's size: on a timer, and at once when its demand changes.
 
+mod evaluate;
+
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 use stadion_api::{
-    autoscaler::{AutoscalerStatus, FleetAutoscaler, Policy, PolicyType},
+    autoscaler::{AutoscalerStatus, FleetAutoscaler, PolicyType},
     events::Recorder,
     fleet::{Fleet, Totals},
-    game_server::GameServer,
-    gates::Gates,
     meta::{Key, Object, Time},
-    names,
 };
-use stadion_planning::{
-    autoscale::{self, Decision, Facts, PolicyError, Verdict},
-    order::{self, NodeLoads},
-};
-use tokio::task::JoinSet;
+use stadion_planning::autoscale::{self, Decision};
+use tokio::{task::JoinSet, time::Instant};
 
+use self::evaluate::{Applied, Evaluator, Outcome};
 use super::status_patch;
 use crate::{
     Caches, Settings,
-    advisers::{self, Advisers},
-    cache::Groups,
+    advisers::Advisers,
     queue::{Queue, Reconciler, Retry},
 };
 
 /// Seats change hands far more often than servers do, so their changes gather for this long.
 const SEAT_PACE: Duration = Duration::from_millis(250);
-const FAILURE_PAUSE: Duration = Duration::from_secs(3);
+const QUICK_RETRIES: u32 = 5;
+const QUICK_RETRY: Duration = Duration::from_millis(200);
+const SLOW_RETRY: Duration = Duration::from_secs(3);
 
 struct Controller {
     caches: Arc<Caches>,
     queue: Queue,
     events: Recorder,
-    gates: Gates,
-    servers_by_fleet: Groups,
-    nodes: Arc<Mutex<NodeLoads>>,
-    /// Each with the version of the autoscaler whose spec it serves.
-    advisers: Mutex<HashMap<Key, (Arc<FleetAutoscaler>, Advisers)>>,
+    evaluator: Evaluator,
+    /// Each with the version of the autoscaler whose spec it is about.
+    notes: Mutex<HashMap<Key, (Arc<FleetAutoscaler>, Notes)>>,
 }
 
-/// The policy that gave a size, and the Fleet as it was judged.
-struct Applied {
-    name: String,
-    decision: Decision,
-    fleet: Arc<Fleet>,
+/// What is remembered of an autoscaler until its spec changes.
+#[derive(Default)]
+struct Notes {
+    advisers: Advisers,
+    next_sync: Option<Instant>,
+    failures: u32,
 }
 
 fn fleet_key(autoscaler: &FleetAutoscaler) -> Key {
@@ -63,18 +60,13 @@ fn totals(fleet: &Fleet) -> Option<&Totals> {
 }
 
 pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut JoinSet<()>) {
-    let of_fleet = |server: &GameServer| Some(Key::new(server.namespace(), server.label(names::FLEET_LABEL)?));
     let controller = Controller {
         caches: caches.clone(),
         queue: Queue::default(),
         events: events.with_source("fleetautoscaler-controller"),
-        gates: settings.pods.gates,
-        servers_by_fleet: caches.servers.group_by(of_fleet),
-        nodes: Arc::default(),
-        advisers: Mutex::default(),
+        evaluator: Evaluator::new(caches, settings.pods.gates),
+        notes: Mutex::default(),
     };
-    let nodes = controller.nodes.clone();
-    caches.servers.subscribe(move |_, old, new| nodes.lock().replace(old.map(|old| &**old), new.map(|new| &**new)));
     let queue = controller.queue.clone();
     caches.autoscalers.subscribe(move |key, old, new| {
         if !old.zip(new).is_some_and(|(old, new)| has_same_spec(old, new)) {
@@ -112,100 +104,55 @@ impl Reconciler for Controller {
     const PACE: Duration = Duration::from_millis(10);
 
     async fn reconcile(&self, key: &Key) -> Result<(), Retry> {
-        let Some(autoscaler) = self.caches.autoscalers.get(key).filter(|found| !found.is_deleting()) else {
-            self.advisers.lock().remove(key);
-            return Ok(());
-        };
-        let mut pause = Duration::from_secs(autoscaler.spec.sync.fixed_interval.seconds.max(1).into());
-        let last_scale_time = autoscaler.status.as_ref().and_then(|status| status.last_scale_time.clone());
-        let mut status = AutoscalerStatus { last_scale_time, ..AutoscalerStatus::default() };
-        let outcome = self.evaluate(&autoscaler).await;
+        let kept = self.notes.lock().remove(key);
+        let Some(judged) = self.caches.autoscalers.get(key).filter(|found| !found.is_deleting()) else { return Ok(()) };
+        let mut notes = kept.filter(|(old, _)| has_same_spec(old, &judged)).map(|(_, notes)| notes).unwrap_or_default();
+        let later_sync = notes.next_sync.filter(|at| *at > Instant::now());
+        let outcome = self.evaluator.evaluate(&judged, &mut notes.advisers, later_sync.is_some()).await;
 
+        let interval = Duration::from_secs(judged.spec.sync.fixed_interval.seconds.max(1).into());
+        notes.failures = if let Outcome::Failed(_) = outcome { notes.failures.saturating_add(1) } else { 0 };
+        let next_sync = match notes.failures {
+            0 => later_sync.unwrap_or(Instant::now() + interval),
+            ..=QUICK_RETRIES => Instant::now() + QUICK_RETRY,
+            _ => Instant::now() + SLOW_RETRY.min(interval),
+        };
+        self.queue.add_after(key, next_sync.saturating_duration_since(Instant::now()));
+        notes.next_sync = matches!(outcome, Outcome::Applied(_) | Outcome::NotYet).then_some(next_sync);
         // A webhook may have taken seconds, and its answer is no use to a policy that has changed since.
-        let Some(autoscaler) = self.caches.autoscalers.get(key).filter(|now| has_same_spec(now, &autoscaler)) else {
+        let Some(autoscaler) = self.caches.autoscalers.get(key).filter(|now| has_same_spec(now, &judged)) else {
             return Ok(());
         };
-        if matches!(outcome, Some(Err(_))) {
-            pause = pause.min(FAILURE_PAUSE);
-        }
-        self.queue.add_after(key, pause);
-        match outcome {
-            _ if self.caches.fleets.get(&fleet_key(&autoscaler)).is_some_and(|fleet| fleet.is_deleting()) => {
-                return Ok(());
-            }
-            Some(Ok(applied)) => self.scale(&autoscaler, applied, &mut status).await?,
-            Some(Err(reason)) => self.report_failure(&autoscaler, &reason),
-            None => {
-                let message = format!("No Fleet is named {}", autoscaler.spec.fleet_name);
-                self.events.warning(&*autoscaler, "FailedGetFleet", message);
-            }
-        }
-        if let Some(patch) = status_patch(&*autoscaler, autoscaler.status.as_ref(), &status) {
-            self.caches.autoscalers.patch_status(key, &patch).await?;
-        }
-        Ok(())
+        let acted = self.act(&autoscaler, outcome).await;
+        notes.next_sync.take_if(|_| acted.is_err());
+        self.notes.lock().insert(key.clone(), (autoscaler, notes));
+        acted
     }
 }
 
 impl Controller {
-    /// `None` if there is no Fleet to scale.
-    async fn evaluate(&self, autoscaler: &Arc<FleetAutoscaler>) -> Option<Result<Applied, String>> {
-        let kept = self.advisers.lock().remove(&autoscaler.key());
-        let mut advisers =
-            kept.filter(|(old, _)| has_same_spec(old, autoscaler)).map(|(_, kept)| kept).unwrap_or_default();
-        let first_that_works = async {
-            let mut failures = Vec::new();
-            for (position, (name, policy)) in
-                autoscale::attempts(&autoscaler.spec.policy, self.gates).into_iter().enumerate()
-            {
-                let fleet = self.caches.fleets.get(&fleet_key(autoscaler)).filter(|fleet| !fleet.is_deleting())?;
-                match self.try_policy(policy, &fleet, &mut advisers, position).await {
-                    Ok(decision) => return Some(Ok(Applied { name, decision, fleet })),
-                    Err(reason) => failures.push(format!("{name}: {reason}")),
-                }
+    async fn act(&self, autoscaler: &FleetAutoscaler, outcome: Outcome) -> Result<(), Retry> {
+        let last_scale_time = autoscaler.status.as_ref().and_then(|status| status.last_scale_time.clone());
+        let mut status = AutoscalerStatus { last_scale_time, ..AutoscalerStatus::default() };
+        match outcome {
+            _ if self.caches.fleets.get(&fleet_key(autoscaler)).is_some_and(|fleet| fleet.is_deleting()) => {
+                return Ok(());
             }
-            Some(Err(failures.join("; ")))
-        };
-        let outcome = first_that_works.await;
-        self.advisers.lock().insert(autoscaler.key(), (autoscaler.clone(), advisers));
-        outcome
-    }
-
-    async fn try_policy(
-        &self,
-        policy: &Policy,
-        fleet: &Fleet,
-        advisers: &mut Advisers,
-        position: usize,
-    ) -> Result<Decision, String> {
-        let review = || advisers::review(fleet, self.gates);
-        let advice = match self.judge(policy, fleet).map_err(|error| error.to_string())? {
-            Verdict::Size(decision) => return Ok(decision),
-            Verdict::Webhook(endpoint) => advisers.ask_webhook(position, endpoint, review()).await?,
-            Verdict::Wasm(plugin) => advisers.ask_plugin(position, plugin, review()).await?,
-        };
-        let replicas = advice.or(totals(fleet).map(|totals| totals.replicas)).unwrap_or(fleet.spec.replicas);
-        Ok(Decision { replicas, is_limited: false })
-    }
-
-    fn judge<'a>(&self, policy: &'a Policy, fleet: &Fleet) -> Result<Verdict<'a>, PolicyError> {
-        let idle_servers = || {
-            let servers = self.servers_by_fleet.members(&fleet.key()).into_iter();
-            let servers = servers.filter_map(|key| self.caches.servers.get(&key));
-            let idle: Vec<_> =
-                servers.filter(|server| !server.is_leaving() && !server.status.state.is_in_use()).collect();
-            order::first_to_remove(
-                idle.iter(),
-                idle.len(),
-                fleet.spec.scheduling,
-                &fleet.spec.priorities,
-                &self.nodes.lock(),
-            )
-        };
-        autoscale::judge(
-            policy,
-            &Facts { fleet, gates: self.gates, now: Timestamp::now(), idle_servers: &idle_servers },
-        )
+            Outcome::NotYet => return Ok(()),
+            Outcome::Applied(applied) => self.scale(autoscaler, applied, &mut status).await?,
+            Outcome::Failed(reason) => self.report_failure(autoscaler, &reason),
+            Outcome::NoFleet => {
+                self.events.warning(
+                    autoscaler,
+                    "FailedGetFleet",
+                    format!("No Fleet is named {}", autoscaler.spec.fleet_name),
+                );
+            }
+        }
+        if let Some(patch) = status_patch(autoscaler, autoscaler.status.as_ref(), &status) {
+            self.caches.autoscalers.patch_status(&autoscaler.key(), &patch).await?;
+        }
+        Ok(())
     }
 
     fn report_failure(&self, autoscaler: &FleetAutoscaler, reason: &str) {

@@ -1,0 +1,114 @@
+//! Finds the first of an autoscaler's policies that gives a size.
+
+use std::{cell::Cell, sync::Arc};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use stadion_api::{
+    autoscaler::{FleetAutoscaler, Policy},
+    fleet::Fleet,
+    game_server::GameServer,
+    gates::Gates,
+    meta::{Key, Object},
+    names,
+};
+use stadion_planning::{
+    autoscale::{self, Decision, Facts, PolicyError, Verdict},
+    order::{self, NodeLoads},
+};
+
+use super::{fleet_key, totals};
+use crate::{
+    Caches,
+    advisers::{self, Advisers},
+    cache::Groups,
+};
+
+pub struct Evaluator {
+    caches: Arc<Caches>,
+    gates: Gates,
+    servers_by_fleet: Groups,
+    nodes: Arc<Mutex<NodeLoads>>,
+}
+
+/// The policy that gave a size, and the Fleet as it was judged.
+pub struct Applied {
+    pub name: String,
+    pub decision: Decision,
+    pub fleet: Arc<Fleet>,
+}
+
+pub enum Outcome {
+    Applied(Applied),
+    Failed(String),
+    NoFleet,
+    /// Seats come and go by the second, so room to spare is given up only at the sync interval.
+    NotYet,
+}
+
+impl Evaluator {
+    pub fn new(caches: &Arc<Caches>, gates: Gates) -> Self {
+        let nodes = Arc::new(Mutex::new(NodeLoads::default()));
+        let loads = nodes.clone();
+        caches.servers.subscribe(move |_, old, new| loads.lock().replace(old.map(|old| &**old), new.map(|new| &**new)));
+        let of_fleet = |server: &GameServer| Some(Key::new(server.namespace(), server.label(names::FLEET_LABEL)?));
+        Self { caches: caches.clone(), gates, servers_by_fleet: caches.servers.group_by(of_fleet), nodes }
+    }
+
+    /// `is_early` means that a change of the Fleet caused this, before the interval was up.
+    pub async fn evaluate(&self, autoscaler: &FleetAutoscaler, advisers: &mut Advisers, is_early: bool) -> Outcome {
+        let mut failures = Vec::new();
+        for (position, (name, policy)) in
+            autoscale::attempts(&autoscaler.spec.policy, self.gates).into_iter().enumerate()
+        {
+            // Read anew, as the entry before may have taken seconds to fail.
+            let Some(fleet) = self.caches.fleets.get(&fleet_key(autoscaler)).filter(|fleet| !fleet.is_deleting())
+            else {
+                return Outcome::NoFleet;
+            };
+            let Some(verdict) = self.judge(policy, &fleet, is_early) else { return Outcome::NotYet };
+            let review = || advisers::review(&fleet, self.gates);
+            let advised = |advice: Option<i32>| {
+                let replicas = advice.unwrap_or_else(|| present_size(autoscaler, &fleet));
+                Decision { replicas, is_limited: false }
+            };
+            let decision = match verdict {
+                Ok(Verdict::Size(decision)) => Ok(decision),
+                Ok(Verdict::Webhook(endpoint)) => advisers.ask_webhook(position, endpoint, review()).await.map(advised),
+                Ok(Verdict::Wasm(plugin)) => advisers.ask_plugin(position, plugin, review()).await.map(advised),
+                Err(error) => Err(error.to_string()),
+            };
+            match decision {
+                Ok(decision) => return Outcome::Applied(Applied { name, decision, fleet }),
+                Err(reason) => failures.push(format!("{name}: {reason}")),
+            }
+        }
+        Outcome::Failed(failures.join("; "))
+    }
+
+    /// `None` if it would give up room early.
+    fn judge<'a>(&self, policy: &'a Policy, fleet: &Fleet, is_early: bool) -> Option<Result<Verdict<'a>, PolicyError>> {
+        let must_wait = Cell::new(false);
+        let idle_servers = || {
+            must_wait.set(is_early);
+            if is_early { Vec::new() } else { self.idle_servers(fleet) }
+        };
+        let facts = Facts { fleet, gates: self.gates, now: Timestamp::now(), idle_servers: &idle_servers };
+        Some(autoscale::judge(policy, &facts)).filter(|_| !must_wait.get())
+    }
+
+    fn idle_servers(&self, fleet: &Fleet) -> Vec<Arc<GameServer>> {
+        let servers = self.servers_by_fleet.members(&fleet.key()).into_iter();
+        let servers = servers.filter_map(|key| self.caches.servers.get(&key));
+        let idle: Vec<_> = servers.filter(|server| !server.is_leaving() && !server.status.state.is_in_use()).collect();
+        let nodes = self.nodes.lock().clone();
+        order::first_to_remove(idle.iter(), idle.len(), fleet.spec.scheduling, &fleet.spec.priorities, &nodes)
+    }
+}
+
+/// What "do not scale" means: the servers that there are, unless the Fleet may be too new to have its own yet.
+fn present_size(autoscaler: &FleetAutoscaler, fleet: &Fleet) -> i32 {
+    let has_scaled_before = autoscaler.status.as_ref().is_some_and(|status| status.able_to_scale);
+    let present = totals(fleet).map(|totals| totals.replicas).filter(|count| has_scaled_before && *count > 0);
+    present.unwrap_or(fleet.spec.replicas)
+}
