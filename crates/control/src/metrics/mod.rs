@@ -30,8 +30,9 @@ const LATENCIES: &[f64] = &[0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0,
 static GAUGES: Mutex<Vec<GaugeVec>> = Mutex::new(Vec::new());
 static REPORTERS: Mutex<Vec<Weak<dyn Fn() + Send + Sync>>> = Mutex::new(Vec::new());
 
-static HEALTH: LazyLock<GaugeVec> = LazyLock::new(|| gauge("agones_healthcheck_status", "0 while healthy", &["check"]));
-static LEADER: LazyLock<GaugeVec> = LazyLock::new(|| gauge("stadion_leader", "1 on the replica that leads", &[]));
+static HEALTH: LazyLock<GaugeVec> =
+    LazyLock::new(|| gauge("agones_healthcheck_status", "Whether a check fails", &["check"]));
+static LEADER: LazyLock<GaugeVec> = LazyLock::new(|| gauge("stadion_leader", "Whether this replica leads", &[]));
 
 /// `GET /metrics`.
 pub fn router() -> Router {

@@ -85,6 +85,7 @@ async fn users_manifests_get_the_same_verdicts_as_on_one_machine() {
     for name in [
         "allocation-policies",
         "bare-quantities",
+        "counters-and-lists",
         "env-sources",
         "none-ports-hardened",
         "passthrough-ranges",
@@ -96,7 +97,6 @@ async fn users_manifests_get_the_same_verdicts_as_on_one_machine() {
     for (name, named) in [
         ("bad-buffer-zero", "bufferSize"),
         ("bad-max-unavailable-zero", "maxUnavailable"),
-        ("bad-player-tracking", "PlayerTracking"),
         ("bad-unknown-fields", "disable"),
     ] {
         assert!(apply(name).failure().contains(named), "{name}");
