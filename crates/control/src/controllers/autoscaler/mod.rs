@@ -114,7 +114,7 @@ impl Reconciler for Controller {
         notes.failures = if let Outcome::Failed(_) = outcome { notes.failures.saturating_add(1) } else { 0 };
         let next_sync = match notes.failures {
             0 => later_sync.unwrap_or(Instant::now() + interval),
-            ..=QUICK_RETRIES => Instant::now() + QUICK_RETRY,
+            1..=QUICK_RETRIES => Instant::now() + QUICK_RETRY,
             _ => Instant::now() + SLOW_RETRY.min(interval),
         };
         self.queue.add_after(key, next_sync.saturating_duration_since(Instant::now()));
