@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use stadion_standalone::{folder::DataFolder, supervisor};
 use tokio::runtime::Builder;
 
-use crate::{cluster, commands, demo_game, down, supervise, up};
+use crate::{backup, cluster, commands, demo_game, down, supervise, up};
 
 /// Keeps fleets of dedicated game servers warm, and hands them to matchmakers.
 #[derive(Parser)]
@@ -27,6 +27,10 @@ enum Command {
     Up(up::Args),
     /// Stop the engine and its games
     Down,
+    /// Write everything that the engine stores to a new file, whether or not it runs
+    Backup { file: PathBuf },
+    /// Bring back what a backup holds
+    Restore { file: PathBuf },
     #[command(flatten)]
     Client(commands::Command),
     #[command(flatten)]
@@ -51,6 +55,8 @@ impl Cli {
             match self.command {
                 Command::Up(args) => up::run(&folder()?, args).await,
                 Command::Down => down::run(&folder()?).await,
+                Command::Backup { file } => backup::save(&folder()?, &file).await,
+                Command::Restore { file } => backup::restore(&folder()?, &file).await,
                 Command::Client(command) => command.run(&folder()?).await,
                 Command::Cluster(command) => command.run().await,
                 Command::DemoGame(args) => demo_game::run(args).await,

@@ -1,5 +1,6 @@
 //! The one binary: command line and wiring.
 
+mod backup;
 mod cli;
 mod cluster;
 mod commands;

@@ -1,5 +1,7 @@
 //! The engine for one machine: an embedded subset of the Kubernetes API, its store, and what runs its Pods.
 
+pub mod account;
+pub mod backup;
 pub mod folder;
 pub mod host;
 mod registry;

@@ -8,7 +8,7 @@ mod get;
 mod logs;
 pub mod output;
 mod scale;
-mod target;
+pub mod target;
 
 use anyhow::{Context, Result, ensure};
 use kube::{
@@ -47,7 +47,7 @@ impl Command {
     }
 }
 
-async fn connect(folder: &DataFolder) -> Result<Client> {
+pub async fn connect(folder: &DataFolder) -> Result<Client> {
     let path = folder.kubeconfig();
     let not_running = || {
         let folder = folder.path().display();

@@ -6,6 +6,7 @@ use std::{
 use clap::ValueEnum;
 use stadion_api::{gates::Gates, syntax};
 use stadion_planning::ports::PortRange;
+use stadion_standalone::account::Account;
 
 use crate::{
     flags::{Forwarding, Unallocated},
@@ -25,6 +26,10 @@ pub struct Args {
     /// How game servers are run
     #[arg(long, value_enum, default_value_t = Runtime::Auto)]
     pub runtime: Runtime,
+
+    /// Run games as this user, who cannot read the data folder. The engine must run as root
+    #[arg(long, value_name = "USER")]
+    pub run_as: Option<Account>,
 
     /// The ports to give to game servers; repeat it as NAME=A-B for named ranges [default: 7000-8000]
     #[arg(long = "port-range", value_name = "A-B")]

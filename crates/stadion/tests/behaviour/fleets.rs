@@ -129,3 +129,14 @@ async fn deleting_an_autoscaled_fleet_in_the_foreground_removes_everything() {
     );
     assert_eq!(left, (0, 0, 0));
 }
+
+#[tokio::test]
+async fn twenty_games_that_say_goodbye_and_exit_together_all_go() {
+    let space = Space::new().await;
+    space.create(fleet("arena", 20, demo_game(&[]))).await;
+    let servers = space.fleet_has("arena", 20, 0).await;
+    futures::future::join_all(servers.iter().map(|_| space.allocate(json!({})))).await;
+    scale(&space, 0).await;
+    futures::future::join_all(servers.iter().map(|server| talk(server, "EXIT"))).await;
+    space.fleet_has("arena", 0, 0).await;
+}

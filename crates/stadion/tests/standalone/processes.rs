@@ -235,3 +235,13 @@ async fn a_flood_of_output_is_bounded_and_following_ends_with_the_container() {
     let kept = engine.run("logs loud").success();
     assert!((2 << 20..8 << 20).contains(&kept.len()) && kept.ends_with("last\n"), "{} bytes", kept.len());
 }
+
+#[tokio::test]
+async fn a_slow_start_uses_none_of_the_health_allowance() {
+    let space = Space::new().await;
+    let mut spec = crate::support::demo_game(&[]);
+    spec["health"] = json!({"initialDelaySeconds": 1, "periodSeconds": 2, "failureThreshold": 2});
+    spec["template"]["spec"]["initContainers"] = json!([{"name": "download", "command": ["sleep", "7"]}]);
+    space.create(game_server("late", spec)).await;
+    space.server_in("late", State::Ready).await;
+}

@@ -147,3 +147,19 @@ async fn a_lost_or_damaged_data_file_is_never_taken_for_an_empty_one() {
         assert_eq!(pids.map(is_running), [true, true]);
     }
 }
+
+#[tokio::test]
+async fn after_a_reboot_no_dead_server_is_handed_out() {
+    let (mut engine, servers, pids) = mid_match().await;
+    engine.signal(Signal::KILL);
+    let supervisors = pids.map(|pid| crate::process_stat(pid).unwrap()[1].parse().unwrap());
+    for pid in [supervisors, pids].concat() {
+        rustix::process::kill_process(rustix::process::Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
+        until("it is dead", async || !is_running(pid)).await;
+    }
+    engine.up();
+    let space = Space::of(&engine).await;
+    let first = space.allocate(json!({"selectors": [{"gameServerState": "Allocated"}, {}]})).await;
+    assert!(servers.iter().all(|old| old.name() != first.name()));
+    space.fleet_has("arena", 1, 1).await;
+}

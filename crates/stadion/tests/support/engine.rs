@@ -19,6 +19,8 @@ pub struct Engine {
     process: Option<Child>,
     /// Holding the first port of a block reserves the rest, even against other test processes.
     block: TcpListener,
+    /// For the engine alone.
+    pub variables: Vec<(&'static str, PathBuf)>,
     /// What `up` printed.
     pub greeting: String,
 }
@@ -64,7 +66,7 @@ impl Engine {
         let mut blocks = (20_000..28_000).step_by(PORTS_PER_ENGINE.into());
         let block = blocks.find_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).expect("a free block of ports");
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
-        Self { folder: TempDir::new().unwrap(), flags, process: None, block, greeting: String::new() }
+        Self { folder: TempDir::new().unwrap(), flags, process: None, block, variables: Vec::new(), greeting: String::new() }
     }
 
     /// The first of its games' ports.
@@ -110,6 +112,7 @@ impl Engine {
         if !self.flags.iter().any(|flag| flag.starts_with("--allocator-listen")) {
             command.arg("--allocator-listen=127.0.0.1:0");
         }
+        command.envs(self.variables.iter().cloned());
         let process =
             self.process.insert(command.args(&self.flags).stdout(Stdio::piped()).stderr(log).spawn().unwrap());
         let mut output = BufReader::new(process.stdout.as_mut().unwrap());
@@ -124,6 +127,14 @@ impl Engine {
         let mut process = self.process.take().expect("a running engine");
         kill_process(Pid::from_child(&process), signal).unwrap();
         process.wait().unwrap().success()
+    }
+
+    /// Waits for it to stop by itself, and returns its log.
+    pub async fn failure(&mut self) -> String {
+        let process = self.process.as_mut().expect("a running engine");
+        assert!(!super::eventually("the engine stops", async || process.try_wait().unwrap()).await.success());
+        self.process = None;
+        fs::read_to_string(self.scratch().join("engine.log")).unwrap()
     }
 
     pub fn allocator_url(&self) -> &str {

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each suite uses a part")]
 
 mod engine;
+mod games;
 mod matchmaker;
 mod mock;
 mod space;
@@ -15,6 +16,7 @@ use tokio::net::UdpSocket;
 #[allow(unused_imports, reason = "each suite uses a part")]
 pub use self::{
     engine::{Engine, Output},
+    games::{game_pid, is_running, process_stat, script},
     matchmaker::{Matchmaker, rest},
     mock::{Mock, own_ip},
     space::Space,

@@ -29,7 +29,7 @@ use tower::ServiceBuilder;
 
 use self::request::Call;
 use crate::{
-    OpenError,
+    OpenError, backup,
     folder::DataFolder,
     host,
     registry::{Refusal, Registry, WriteOptions, collector},
@@ -51,7 +51,8 @@ pub struct ApiServer {
 impl ApiServer {
     /// The caller must hold the folder's lock.
     pub async fn open(folder: &DataFolder, gates: Gates) -> Result<Self, OpenError> {
-        if !folder.state_file().metadata().is_ok_and(|file| file.len() > 0) && !folder.pod_uids()?.is_empty() {
+        let was_used = folder.kubeconfig().exists() || !folder.pod_uids()?.is_empty();
+        if was_used && !folder.state_file().metadata().is_ok_and(|file| file.len() > 0) {
             return Err(OpenError::Lost);
         }
         let registry =
@@ -107,7 +108,8 @@ pub(crate) fn socket_client(socket: PathBuf) -> Client {
 }
 
 fn router(shared: &Shared) -> Router {
-    Router::new().fallback(handle).with_state(shared.clone())
+    let back_up = async |State(shared): State<Shared>| backup::write(&shared.registry.durable);
+    Router::new().route(backup::PATH, axum::routing::get(back_up)).fallback(handle).with_state(shared.clone())
 }
 
 async fn handle(State(shared): State<Shared>, request: Request) -> Result<Response, Refusal> {

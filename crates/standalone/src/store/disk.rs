@@ -26,9 +26,9 @@ pub enum OpenError {
     Newer(u64),
     #[error("the stored object {0} is damaged")]
     Damaged(String),
-    #[error(
-        "it is missing or empty, though the folder has Pods: restore it, or remove the whole folder to start afresh"
-    )]
+    #[error("it is damaged ({0}): `stadion restore` replaces it from a backup")]
+    Corrupt(String),
+    #[error("it is missing or empty in a folder that has been used: restore it, or remove the whole folder to start afresh")]
     Lost,
 }
 
@@ -39,11 +39,27 @@ pub struct Contents {
     pub records: Vec<Record>,
 }
 
+/// A new data file that holds just these.
+pub fn create_file(path: &Path, records: Vec<Arc<Record>>, revision: u64) -> Result<(), OpenError> {
+    let changes: Vec<_> = records.into_iter().map(|new| Arc::new(Change { old: None, new, is_deletion: false })).collect();
+    Ok(Disk::open(path)?.0.commit_as(&changes, revision)?)
+}
+
 impl Disk {
     pub fn open(path: &Path) -> Result<(Self, Contents), OpenError> {
         // Secrets are in it, so it gets its mode before redb opens it.
         crate::folder::private_file().truncate(false).open(path)?;
-        let disk = Self(Database::builder().set_cache_size(CACHE_BYTES).create(path).map_err(redb::Error::from)?);
+        // redb trusts the pages that it reads before their checksums are checked, and may panic on a damaged one.
+        std::panic::catch_unwind(|| Self::load(path)).unwrap_or_else(|_| Err(OpenError::Corrupt("a page is unreadable".into())))
+    }
+
+    fn load(path: &Path) -> Result<(Self, Contents), OpenError> {
+        let explain = |error: redb::DatabaseError| match error.into() {
+            redb::Error::Corrupted(detail) => OpenError::Corrupt(detail),
+            other => other.into(),
+        };
+        let mut disk = Self(Database::builder().set_cache_size(CACHE_BYTES).create(path).map_err(explain)?);
+        disk.0.check_integrity().map_err(explain)?;
         let (format, revision) = disk.read_meta()?;
         if format > FORMAT {
             return Err(OpenError::Newer(format));
@@ -80,6 +96,10 @@ impl Disk {
 
     /// All of the changes or none, synced before it returns.
     pub fn commit(&self, changes: &[Arc<Change>]) -> Result<(), redb::Error> {
+        changes.last().map_or(Ok(()), |last| self.commit_as(changes, last.new.revision))
+    }
+
+    fn commit_as(&self, changes: &[Arc<Change>], revision: u64) -> Result<(), redb::Error> {
         let transaction = self.0.begin_write()?;
         let mut objects = transaction.open_table(OBJECTS)?;
         for change in changes {
@@ -92,9 +112,26 @@ impl Disk {
             }
         }
         drop(objects);
-        if let Some(last) = changes.last() {
-            transaction.open_table(META)?.insert("revision", last.new.revision)?;
-        }
+        transaction.open_table(META)?.insert("revision", revision)?;
         Ok(transaction.commit()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused_and_left_as_it_is() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state.redb");
+        let (disk, _) = Disk::open(&path).unwrap();
+        let transaction = disk.0.begin_write().unwrap();
+        transaction.open_table(META).unwrap().insert("format", FORMAT + 1).unwrap();
+        transaction.commit().unwrap();
+        drop(disk);
+        for _ in 0..2 {
+            assert!(matches!(Disk::open(&path), Err(OpenError::Newer(format)) if format == FORMAT + 1));
+        }
     }
 }

@@ -21,7 +21,7 @@ use tokio::sync::{mpsc, watch};
 
 use self::{disk::Disk, shelf::Shelf};
 pub use self::{
-    disk::OpenError,
+    disk::{OpenError, create_file},
     record::{Change, FieldTest, Filter, Record},
     shelf::Event,
 };
@@ -165,6 +165,12 @@ impl Store {
     pub fn list(&self, kind: Kind, filter: &Filter) -> (Vec<Arc<Record>>, u64) {
         let state = self.state.lock();
         (state.shelves[kind as usize].select(filter).cloned().collect(), state.committed)
+    }
+
+    /// Every object, as of the revision that is returned with them.
+    pub fn snapshot(&self) -> (Vec<Arc<Record>>, u64) {
+        let state = self.state.lock();
+        (state.shelves.iter().flat_map(|shelf| shelf.records.values()).cloned().collect(), state.committed)
     }
 
     pub fn has_any(&self, kind: Kind, filter: &Filter) -> bool {

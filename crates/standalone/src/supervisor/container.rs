@@ -127,7 +127,11 @@ impl Container<'_> {
                     io::Error::other(format!("no executable file {name:?} was found {place}"))
                 },
             )?;
-        let mut command = Command::new(executable);
+        let run_as = self.pod.launch.run_as;
+        // `stadion` is a link in the data folder, which another user cannot follow.
+        let mut command = Command::new(if run_as.is_some() { executable.canonicalize()? } else { executable.clone() });
+        command.arg0(executable);
+        run_as.inspect(|account| _ = command.uid(account.uid).gid(account.gid));
         command
             .args(words)
             .env_clear()

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use stadion_api::pod::{PodStatus, RestartPolicy};
 
-use crate::host::ProcessId;
+use crate::{account::Account, host::ProcessId};
 
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
@@ -19,6 +19,8 @@ pub struct Launch {
     pub api_socket: PathBuf,
     /// For the Pod's status.
     pub notice: String,
+    #[serde(default)]
+    pub run_as: Option<Account>,
 }
 
 #[derive(Serialize, Deserialize)]

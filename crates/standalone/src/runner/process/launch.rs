@@ -38,9 +38,16 @@ pub async fn prepare(machine: &Machine, slim: &Pod, folder: &PodFolder) -> Resul
     let spec = &pod["spec"];
     let own_programs = machine.folder.programs();
     let hostname = spec["hostname"].as_str().unwrap_or(slim.name());
+    let home = match machine.run_as {
+        Some(account) => crate::folder::create_private_folder(&folder.0)
+            .and_then(|()| account.make_home(&folder.home(), slim.uid()))
+            .and_then(|()| folder.home().read_link())
+            .map_err(|error| Obstacle::general(format!("cannot make a home: {error}")))?,
+        None => folder.home(),
+    };
     let base = [
         ("PATH", format!("{}:{SYSTEM_PATH}", own_programs.display())),
-        ("HOME", folder.home().display().to_string()),
+        ("HOME", home.display().to_string()),
         ("HOSTNAME", hostname.into()),
     ];
     let public = public_ports(slim);
@@ -95,6 +102,7 @@ pub async fn prepare(machine: &Machine, slim: &Pod, folder: &PodFolder) -> Resul
         restart_policy: slim.spec.restart_policy,
         grace_seconds: spec["terminationGracePeriodSeconds"].as_u64().unwrap_or(30),
         pod_ip: super::super::POD_IP.into(),
+        run_as: machine.run_as,
         api_socket: machine.folder.api_socket(),
         notice: if ignored.is_empty() {
             String::new()

@@ -1,6 +1,6 @@
 //! The engine's end of a supervisor's socket. An open connection is the proof that the supervisor lives.
 
-use std::{fs, io, os::fd::OwnedFd, process::Stdio, time::Duration};
+use std::{fs, io, os::fd::OwnedFd, path::PathBuf, process::Stdio, time::Duration};
 
 use stadion_api::{
     names,
@@ -13,6 +13,7 @@ use tokio::{
 };
 
 use crate::{
+    account,
     folder::{self, PodFolder},
     host,
     supervisor::{
@@ -118,10 +119,12 @@ pub async fn stop(folder: &PodFolder, grace_seconds: Option<u64>) {
 
 pub async fn stop_and_remove(folder: PodFolder) {
     stop(&folder, None).await;
-    match tokio::fs::remove_dir_all(&folder.0).await {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            tracing::warn!("cannot remove {}: {error}", folder.0.display())
+    // Another user's home is outside. Its name is checked, as a game that shares our user could have made the link.
+    let is_ours = |home: &PathBuf| folder.0.file_name().is_some_and(|uid| *home == account::home_of(&uid.to_string_lossy()));
+    for path in folder.home().read_link().ok().filter(is_ours).iter().chain([&folder.0]) {
+        match tokio::fs::remove_dir_all(path).await {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => tracing::warn!("cannot remove {}: {error}", path.display()),
+            _ => {}
         }
-        _ => {}
     }
 }

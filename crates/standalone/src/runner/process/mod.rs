@@ -30,7 +30,7 @@ use tokio::{
 
 use self::{link::Link, tender::Tender};
 use super::Kubelet;
-use crate::folder::DataFolder;
+use crate::{account::Account, folder::DataFolder};
 
 const NODE_NAME: &str = "local";
 /// A supervisor that does not answer must not keep the engine from starting.
@@ -55,6 +55,7 @@ struct Machine {
     /// The uid of the Pod that has each port.
     ports: Mutex<HashMap<(u16, Transport), String>>,
     may_start: RwLock<bool>,
+    run_as: Option<Account>,
 }
 
 /// Once it has been dropped no further game starts, and those that run keep running.
@@ -71,6 +72,11 @@ impl Drop for Runner {
 
 /// Returns once the Pods of an earlier run have been adopted, or reported as ended.
 pub async fn start(client: &Client, folder: &DataFolder, address: &str) -> Result<Runner, StartError> {
+    start_as(client, folder, address, None).await
+}
+
+/// The same, with new games run as another user.
+pub async fn start_as(client: &Client, folder: &DataFolder, address: &str, run_as: Option<Account>) -> Result<Runner, StartError> {
     let kubelet = Kubelet::new(client, "process", address);
     kubelet.clear_other_runtimes(client).await?;
     kubelet.register_node(NODE_NAME, &serde_json::json!({})).await;
@@ -86,6 +92,7 @@ pub async fn start(client: &Client, folder: &DataFolder, address: &str) -> Resul
         start_folder: std::env::current_dir()?,
         ports: Mutex::default(),
         may_start: RwLock::new(true),
+        run_as,
     });
     // It carries nothing: it closes when every holder has dropped its sender.
     let (adopting, mut adopted) = mpsc::channel(1);

@@ -1,0 +1,120 @@
+use std::{fs, io::Write, path::PathBuf, process::Command, time::Duration};
+
+use futures::future::join_all;
+use serde_json::json;
+use stadion_api::{
+    allocation::AllocationState,
+    game_server::{GameServer, State},
+    kinds::Kind,
+    meta::Object,
+};
+
+use crate::support::{Engine, Output, Space, demo_game, development_server, game_server, talk, until};
+
+/// While the file in `$FAULT` exists, a sync fails if it has any contents, and otherwise waits.
+const FAULTY_SYNC: &str = r#"
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int fdatasync(int file) {
+    struct stat fault;
+    while (stat(getenv("FAULT"), &fault) == 0) {
+        if (fault.st_size > 0) { errno = EIO; return -1; }
+        usleep(10000);
+    }
+    return syscall(SYS_fdatasync, file);
+}"#;
+
+fn with_faulty_sync() -> (Engine, PathBuf) {
+    let mut engine = Engine::prepare(&[]);
+    let (library, fault) = (engine.scratch().join("faulty.so"), engine.scratch().join("fault"));
+    Output::of(Command::new("cc").args(["-shared", "-fPIC", "-xc", "-", "-o"]).arg(&library), FAULTY_SYNC.as_bytes()).success();
+    engine.variables = vec![("LD_PRELOAD", library), ("FAULT", fault.clone())];
+    engine.up();
+    (engine, fault)
+}
+
+async fn start_match(space: &Space) -> GameServer {
+    space.create(game_server("playing", demo_game(&[]))).await;
+    space.allocate(json!({})).await
+}
+
+async fn match_goes_on(engine: &mut Engine, playing: &GameServer) -> Space {
+    assert!(talk(playing, "alive").await.ends_with("alive"));
+    engine.up();
+    let space = Space::of(engine).await;
+    assert_eq!(space.get::<GameServer>(playing.name()).await.unwrap().status.state, State::Allocated);
+    space
+}
+
+#[tokio::test]
+async fn an_allocation_whose_sync_fails_is_not_answered_and_no_match_ends() {
+    let (mut engine, fault) = with_faulty_sync();
+    let space = Space::of(&engine).await;
+    let playing = start_match(&space).await;
+    space.create(development_server("idle", json!({}))).await;
+    space.server_in("idle", State::Ready).await;
+
+    fs::write(&fault, "fail").unwrap();
+    let answer = space.raw(Kind::GameServerAllocation).create("default", json!({})).await;
+    assert!(answer.is_err(), "{answer:?}");
+    assert!(engine.failure().await.contains("Input/output error"));
+    fs::remove_file(fault).unwrap();
+    match_goes_on(&mut engine, &playing).await;
+}
+
+#[tokio::test]
+async fn requests_that_expire_behind_a_stalled_disk_take_no_server_unless_their_write_began() {
+    const WRITES_AT_ONCE: usize = 256;
+    let (engine, fault) = with_faulty_sync();
+    let space = Space::of(&engine).await;
+    let names: Vec<_> = (0..400).map(|number| format!("pool-{number}")).collect();
+    join_all(names.iter().map(|name| space.create(development_server(name, json!({}))))).await;
+    let count = async |state| space.list::<GameServer>().await.iter().filter(|server| server.status.state == state).count();
+    until("all are Ready", async || count(State::Ready).await == names.len()).await;
+
+    fs::write(&fault, "").unwrap();
+    let expire = |_| space.http(http::Method::POST, Kind::GameServerAllocation, "?timeout=1s", "application/json", json!({}));
+    let answers = tokio::time::timeout(Duration::from_secs(90), join_all((0..300).map(expire))).await.unwrap();
+    assert!(answers.iter().all(|(status, _)| *status == 504));
+    fs::remove_file(fault).unwrap();
+    assert_eq!(space.request(json!({})).await.state, AllocationState::Allocated);
+    assert!(count(State::Allocated).await <= WRITES_AT_ONCE + 1);
+}
+
+/// Stops what runs from the folder, and then unmounts it.
+struct Mount(PathBuf);
+
+impl Drop for Mount {
+    fn drop(&mut self) {
+        let _ = Command::new(env!("CARGO_BIN_EXE_stadion")).arg("down").arg("--data-dir").arg(&self.0).output();
+        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_refuses_what_it_cannot_store_and_keeps_what_it_answered() {
+    let mut engine = Engine::prepare(&[]);
+    fs::create_dir(engine.data()).unwrap();
+    Output::of(Command::new("mount").args(["-t", "tmpfs", "-o", "size=24m", "tmpfs"]).arg(engine.data()), b"").success();
+    let mount = Mount(engine.data());
+    engine.up();
+    let space = Space::of(&engine).await;
+    let playing = start_match(&space).await;
+
+    let mut filler = fs::File::create(mount.0.join("filler")).unwrap();
+    while filler.write_all(&[1; 4096]).is_ok() {}
+    let large = |number: &usize| json!({"metadata": {"name": format!("map-{number}")}, "data": {"text": "x".repeat(50_000)}});
+    let mut stored = 0;
+    while space.raw(Kind::ConfigMap).create("default", large(&stored)).await.is_ok() {
+        stored += 1;
+    }
+    assert!(engine.failure().await.contains("No space left"));
+    assert!(talk(&playing, "still").await.ends_with("still"));
+
+    filler.set_len(0).unwrap();
+    let space = match_goes_on(&mut engine, &playing).await;
+    assert!(space.raw(Kind::ConfigMap).list("default", &Default::default()).await.unwrap().len() >= stored);
+}

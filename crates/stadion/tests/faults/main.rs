@@ -1,0 +1,7 @@
+//! One machine that is killed, fills up or lies. It needs root, to mount and to change user, and a C compiler.
+
+mod disk;
+mod kills;
+mod run_as;
+#[path = "../support/mod.rs"]
+mod support;

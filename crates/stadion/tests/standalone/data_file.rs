@@ -1,0 +1,55 @@
+//! The data file: that of an earlier release, and one that has come to harm.
+
+use std::{fs, io::Read};
+
+use flate2::read::GzDecoder;
+use rustix::process::Signal;
+use serde_json::json;
+use stadion_api::{autoscaler::FleetAutoscaler, game_server::State};
+
+use crate::support::{Engine, Space, development_server};
+
+/// Written by release 0.1.0 with the simulated runtime. Every later release must open it.
+const FORMAT_1: &[u8] = include_bytes!("../samples/format-1.redb.gz");
+const UP: &str = "up --api-listen=127.0.0.1:0 --allocator-listen=127.0.0.1:0";
+
+#[tokio::test]
+async fn a_data_file_of_format_1_opens_whole() {
+    let (mut engine, mut contents) = (Engine::prepare(&["--runtime=simulated"]), Vec::new());
+    GzDecoder::new(FORMAT_1).read_to_end(&mut contents).unwrap();
+    fs::create_dir(engine.data()).unwrap();
+    fs::write(engine.data().join("state.redb"), contents).unwrap();
+    engine.up();
+
+    let space = Space::of(&engine).await;
+    let servers = space.fleet_has("demo", 3, 1).await;
+    let playing = servers.iter().find(|server| server.status.state == State::Allocated).unwrap();
+    assert_eq!(playing.metadata.labels.as_ref().unwrap()["map"], "pier");
+    assert!(space.get::<FleetAutoscaler>("demo").await.unwrap().status.unwrap().able_to_scale);
+    let shared = space.server_in("shared", State::Ready).await.status;
+    assert_eq!((shared.counters["seats"].capacity, &shared.lists["players"].values[..]), (i64::MAX, &["é".to_owned()][..]));
+    assert!(engine.run("get configmap settings -o json").success().contains("ranked"));
+}
+
+#[tokio::test]
+async fn one_changed_byte_or_a_missing_file_is_noticed() {
+    let mut engine = Engine::start(&[]);
+    let space = Space::of(&engine).await;
+    space.create(development_server("desk", json!({"lists": {"notes": {"values": ["landmark"]}}}))).await;
+    space.server_in("desk", State::Ready).await;
+    engine.signal(Signal::TERM);
+
+    let path = engine.data().join("state.redb");
+    let mut contents = fs::read(&path).unwrap();
+    let places: Vec<_> = (0..contents.len()).filter(|at| contents[*at..].starts_with(b"landmark")).collect();
+    places.into_iter().for_each(|at| contents[at] = b'L');
+    for damaged in [&contents[..], &contents[..contents.len() / 2]] {
+        fs::write(&path, damaged).unwrap();
+        for _ in 0..2 {
+            let refusal = engine.run(UP).failure();
+            assert!(refusal.contains("it is damaged"), "{refusal}");
+        }
+    }
+    fs::remove_file(&path).unwrap();
+    assert!(engine.run(UP).failure().contains("missing or empty"));
+}
