@@ -48,7 +48,8 @@ fn lock(folder: &DataFolder) -> Result<Option<Lock>> {
 pub async fn save(folder: &DataFolder, path: &Path) -> Result<()> {
     ensure!(folder.state_file().exists(), "there is nothing to back up in {}", folder.path().display());
     let bytes = match lock(folder)? {
-        Some(lock) => backup::of_stopped(folder, &lock).with_context(|| format!("cannot open {}", folder.state_file().display()))?,
+        Some(lock) => backup::of_stopped(folder, &lock)
+            .with_context(|| format!("cannot open {}", folder.state_file().display()))?,
         None => {
             let request = http::Request::get(backup::PATH).body(Vec::new())?;
             commands::connect(folder).await?.request_text(request).await?.into_bytes()
@@ -76,7 +77,10 @@ pub async fn restore(folder: &DataFolder, path: &Path) -> Result<()> {
     if let Some(aside) = backup.install(folder, &lock)? {
         output::line(format_args!("The data file that was there is now {}.", aside.display()))?;
     }
-    Ok(output::line(format_args!("Restored {} objects. `stadion up` replaces the servers whose games are gone.", backup.objects.len()))?)
+    Ok(output::line(format_args!(
+        "Restored {} objects. `stadion up` replaces the servers whose games are gone.",
+        backup.objects.len()
+    ))?)
 }
 
 /// On a running engine nothing is deleted, and no server goes back to an earlier state.
@@ -101,7 +105,9 @@ fn is_declared(kind: Kind, object: &Value) -> bool {
     let is_engines = kind == Kind::Secret && metadata["namespace"] == names::SYSTEM_NAMESPACE;
     let is_issued = kind == Kind::Secret && metadata["name"] == "allocator-client.default";
     let is_match = kind == Kind::GameServer && metadata["annotations"][names::DEV_ADDRESS_ANNOTATION].is_null();
-    json::items(&metadata["ownerReferences"]).is_empty() && metadata["deletionTimestamp"].is_null() && !(is_engines || is_issued || is_match)
+    json::items(&metadata["ownerReferences"]).is_empty()
+        && metadata["deletionTimestamp"].is_null()
+        && !(is_engines || is_issued || is_match)
 }
 
 async fn bring_back(remote: &Remote<Value>, kind: Kind, key: &Key, saved: &Value) -> Result<&'static str, RemoteError> {

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use stadion_standalone::{folder::DataFolder, supervisor};
 use tokio::runtime::Builder;
 
-use crate::{backup, cluster, commands, demo_game, down, supervise, up};
+use crate::{backup, cluster, commands, demo_game, doctor, down, supervise, up};
 
 /// Keeps fleets of dedicated game servers warm, and hands them to matchmakers.
 #[derive(Parser)]
@@ -33,6 +33,8 @@ enum Command {
     Restore { file: PathBuf },
     #[command(flatten)]
     Client(commands::Command),
+    /// Check a Kubernetes cluster: whether Agones can be taken over, or what is wrong with Stadion
+    Doctor(doctor::Args),
     #[command(flatten)]
     Cluster(cluster::Command),
     /// Be the demo's game, a UDP echo server that uses the SDK
@@ -58,6 +60,7 @@ impl Cli {
                 Command::Backup { file } => backup::save(&folder()?, &file).await,
                 Command::Restore { file } => backup::restore(&folder()?, &file).await,
                 Command::Client(command) => command.run(&folder()?).await,
+                Command::Doctor(args) => doctor::run(args).await,
                 Command::Cluster(command) => command.run().await,
                 Command::DemoGame(args) => demo_game::run(args).await,
                 Command::Supervise { folder } => supervise::run(&folder).await,

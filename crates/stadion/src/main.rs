@@ -5,6 +5,7 @@ mod cli;
 mod cluster;
 mod commands;
 mod demo_game;
+mod doctor;
 mod down;
 mod flags;
 mod logging;

@@ -1,6 +1,12 @@
 //! The user that games run as, when it is not the engine's.
 
-use std::{fs::DirBuilder, io, os::unix::fs::DirBuilderExt, path::{Path, PathBuf}, str::FromStr};
+use std::{
+    fs::DirBuilder,
+    io,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};

@@ -44,7 +44,8 @@ pub struct Backup {
 
 pub(crate) fn write(store: &Store) -> Vec<u8> {
     let (records, revision) = store.snapshot();
-    let mut bytes = serde_json::to_vec(&Header { stadion_backup: FORMAT, revision, objects: records.len() }).expect("it is JSON");
+    let mut bytes =
+        serde_json::to_vec(&Header { stadion_backup: FORMAT, revision, objects: records.len() }).expect("it is JSON");
     for record in records {
         bytes.push(b'\n');
         bytes.extend_from_slice(&record.json);
@@ -65,7 +66,8 @@ impl Backup {
     pub fn read(text_of_file: &str) -> Result<Self, ReadError> {
         let lines = (1..).zip(text_of_file.trim_start_matches('\u{feff}').lines());
         let mut lines = lines.filter(|(_, line)| !line.trim().is_empty());
-        let header: Value = lines.next().and_then(|(_, line)| serde_json::from_str(line).ok()).ok_or(ReadError::Foreign)?;
+        let header: Value =
+            lines.next().and_then(|(_, line)| serde_json::from_str(line).ok()).ok_or(ReadError::Foreign)?;
         if let Some(format) = header["stadionBackup"].as_u64().filter(|format| *format > FORMAT) {
             return Err(ReadError::Newer(format));
         }
@@ -74,7 +76,8 @@ impl Backup {
             let object: Value = serde_json::from_str(line).ok()?;
             Some((Kind::of(text(&object["apiVersion"]), text(&object["kind"]))?, object))
         };
-        let objects: Vec<_> = lines.map(|(number, line)| decode(line).ok_or(ReadError::Damaged(number))).collect::<Result<_, _>>()?;
+        let objects: Vec<_> =
+            lines.map(|(number, line)| decode(line).ok_or(ReadError::Damaged(number))).collect::<Result<_, _>>()?;
         match objects.len() {
             found if found == expected => Ok(Self { revision, objects }),
             found => Err(ReadError::Incomplete { expected, found }),
@@ -89,7 +92,9 @@ impl Backup {
         }
         let records = self.objects.iter().map(|(kind, object)| Arc::new(Record::new(*kind, object)));
         store::create_file(&draft, records.collect(), self.revision)?;
-        let aside = path.exists().then(|| path.with_added_extension(format!("before-{}", jiff::Timestamp::now().as_millisecond())));
+        let aside = path
+            .exists()
+            .then(|| path.with_added_extension(format!("before-{}", jiff::Timestamp::now().as_millisecond())));
         aside.iter().try_for_each(|aside| -> io::Result<()> { fs::rename(&path, aside) })?;
         fs::rename(draft, path)?;
         fs::File::open(folder.path())?.sync_all()?;

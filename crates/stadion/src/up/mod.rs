@@ -56,7 +56,9 @@ pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
 
     let start = async {
         let runner: Box<dyn Send> = match args.runtime {
-            Runtime::Auto | Runtime::Process => Box::new(process::start_as(&client, folder, &args.address, args.run_as).await?),
+            Runtime::Auto | Runtime::Process => {
+                Box::new(process::start_as(&client, folder, &args.address, args.run_as).await?)
+            }
             Runtime::Simulated => Box::new(simulated::start(&client, &args.address).await?),
         };
         let mut control = ControlPlane::start(&client, settings).await;

@@ -30,7 +30,8 @@ int fdatasync(int file) {
 fn with_faulty_sync() -> (Engine, PathBuf) {
     let mut engine = Engine::prepare(&[]);
     let (library, fault) = (engine.scratch().join("faulty.so"), engine.scratch().join("fault"));
-    Output::of(Command::new("cc").args(["-shared", "-fPIC", "-xc", "-", "-o"]).arg(&library), FAULTY_SYNC.as_bytes()).success();
+    Output::of(Command::new("cc").args(["-shared", "-fPIC", "-xc", "-", "-o"]).arg(&library), FAULTY_SYNC.as_bytes())
+        .success();
     engine.variables = vec![("LD_PRELOAD", library), ("FAULT", fault.clone())];
     engine.up();
     (engine, fault)
@@ -72,11 +73,13 @@ async fn requests_that_expire_behind_a_stalled_disk_take_no_server_unless_their_
     let space = Space::of(&engine).await;
     let names: Vec<_> = (0..400).map(|number| format!("pool-{number}")).collect();
     join_all(names.iter().map(|name| space.create(development_server(name, json!({}))))).await;
-    let count = async |state| space.list::<GameServer>().await.iter().filter(|server| server.status.state == state).count();
+    let count =
+        async |state| space.list::<GameServer>().await.iter().filter(|server| server.status.state == state).count();
     until("all are Ready", async || count(State::Ready).await == names.len()).await;
 
     fs::write(&fault, "").unwrap();
-    let expire = |_| space.http(http::Method::POST, Kind::GameServerAllocation, "?timeout=1s", "application/json", json!({}));
+    let expire =
+        |_| space.http(http::Method::POST, Kind::GameServerAllocation, "?timeout=1s", "application/json", json!({}));
     let answers = tokio::time::timeout(Duration::from_secs(90), join_all((0..300).map(expire))).await.unwrap();
     assert!(answers.iter().all(|(status, _)| *status == 504));
     fs::remove_file(fault).unwrap();
@@ -98,7 +101,8 @@ impl Drop for Mount {
 async fn a_full_disk_refuses_what_it_cannot_store_and_keeps_what_it_answered() {
     let mut engine = Engine::prepare(&[]);
     fs::create_dir(engine.data()).unwrap();
-    Output::of(Command::new("mount").args(["-t", "tmpfs", "-o", "size=24m", "tmpfs"]).arg(engine.data()), b"").success();
+    Output::of(Command::new("mount").args(["-t", "tmpfs", "-o", "size=24m", "tmpfs"]).arg(engine.data()), b"")
+        .success();
     let mount = Mount(engine.data());
     engine.up();
     let space = Space::of(&engine).await;
@@ -106,7 +110,8 @@ async fn a_full_disk_refuses_what_it_cannot_store_and_keeps_what_it_answered() {
 
     let mut filler = fs::File::create(mount.0.join("filler")).unwrap();
     while filler.write_all(&[1; 4096]).is_ok() {}
-    let large = |number: &usize| json!({"metadata": {"name": format!("map-{number}")}, "data": {"text": "x".repeat(50_000)}});
+    let large =
+        |number: &usize| json!({"metadata": {"name": format!("map-{number}")}, "data": {"text": "x".repeat(50_000)}});
     let mut stored = 0;
     while space.raw(Kind::ConfigMap).create("default", large(&stored)).await.is_ok() {
         stored += 1;

@@ -48,14 +48,22 @@ async fn a_hundred_kills_under_load_lose_no_allocation_and_end_no_match() {
 
         engine.up();
         space = Space::of(&engine).await;
-        let stored: HashMap<_, _> = space.list::<GameServer>().await.into_iter().map(|server| (server.name().to_owned(), server)).collect();
+        let stored: HashMap<_, _> =
+            space.list::<GameServer>().await.into_iter().map(|server| (server.name().to_owned(), server)).collect();
         for (name, ticket) in answered.take() {
-            assert_eq!((stored[&name].status.state, stored[&name].annotation("ticket")), (State::Allocated, Some(ticket.as_str())));
+            assert_eq!(
+                (stored[&name].status.state, stored[&name].annotation("ticket")),
+                (State::Allocated, Some(ticket.as_str()))
+            );
             answered_in_all += 1;
         }
         assert!(is_running(pid) && stored[playing.name()].status.state == State::Allocated, "round {round}");
-        let used = stored.values().filter(|server| server.label("pool").is_some() && server.status.state == State::Allocated);
-        join_all(used.map(|server| space.patch(Kind::GameServer, server.name(), json!({"status": {"state": "Ready"}})))).await;
+        let used =
+            stored.values().filter(|server| server.label("pool").is_some() && server.status.state == State::Allocated);
+        join_all(
+            used.map(|server| space.patch(Kind::GameServer, server.name(), json!({"status": {"state": "Ready"}}))),
+        )
+        .await;
     }
     assert!(answered_in_all > 0 && talk(&playing, "alive").await.ends_with("alive"));
 }

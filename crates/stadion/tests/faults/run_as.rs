@@ -21,7 +21,9 @@ async fn a_game_that_runs_as_another_user_has_a_home_and_no_way_into_the_data_fo
     let look = format!("find '{}' -mindepth 1 -readable 2>/dev/null", engine.data().display());
     let report = format!("touch ~/saved && echo `id -un` `id -G | wc -w` $HOME `{look}` end; exec sleep 600");
     space.create(game_server("game", script(&report))).await;
-    let log = eventually("it reports", async || Some(space.log("game", "game").await).filter(|log| log.contains("end"))).await;
+    let log =
+        eventually("it reports", async || Some(space.log("game", "game").await).filter(|log| log.contains("end")))
+            .await;
     let ["nobody", "1", home, "end"] = log.split_whitespace().collect::<Vec<_>>()[..] else { panic!("{log}") };
 
     assert!(Path::new(home).join("saved").exists());

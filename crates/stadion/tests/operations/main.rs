@@ -1,6 +1,7 @@
 //! What operators do to an installation. These run one at a time and in order of name.
 
 mod autopilot;
+mod doctor;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -58,6 +59,11 @@ async fn shared_server(space: &Space) -> AllocationRequest {
         counters: [("seats".into(), seat)].into(),
         ..Default::default()
     }
+}
+
+#[tokio::test]
+async fn a_doctor_names_what_is_broken_and_what_a_takeover_would_lose() {
+    doctor::check(&Space::new().await).await;
 }
 
 #[tokio::test]

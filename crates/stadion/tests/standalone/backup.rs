@@ -31,7 +31,9 @@ async fn a_running_engine_gets_its_declarations_back_and_keeps_its_matches() {
     assert!(engine.run("backup saved").failure().contains("File exists"));
 
     let playing = space.allocate(json!({})).await;
-    space.patch(Kind::Fleet, "arena", json!({"metadata": {"labels": {"by": "mistake"}}, "spec": {"replicas": 0}})).await;
+    space
+        .patch(Kind::Fleet, "arena", json!({"metadata": {"labels": {"by": "mistake"}}, "spec": {"replicas": 0}}))
+        .await;
     space.delete(Kind::FleetAutoscaler, "elsewhere", DeleteParams::default()).await;
     space.create(development_server("newer", json!({}))).await;
     let report = engine.run("restore saved").success();
@@ -39,7 +41,9 @@ async fn a_running_engine_gets_its_declarations_back_and_keeps_its_matches() {
 
     space.fleet_has("arena", 1, 1).await;
     assert!(space.get::<Fleet>("arena").await.unwrap().labels().is_empty());
-    assert!(space.get::<FleetAutoscaler>("elsewhere").await.is_some() && space.get::<GameServer>("newer").await.is_some());
+    assert!(
+        space.get::<FleetAutoscaler>("elsewhere").await.is_some() && space.get::<GameServer>("newer").await.is_some()
+    );
     assert_eq!(space.get::<GameServer>(playing.name()).await.unwrap().status.state, State::Allocated);
     assert!(talk(&playing, "alive").await.ends_with("alive"));
 }
@@ -57,7 +61,10 @@ async fn a_new_machine_starts_from_a_backup_with_the_same_credentials() {
 
     new.up();
     Space::of(&new).await.fleet_has("arena", 2, 0).await;
-    let name = matchmaker.grpc(new.allocator_url()).allocate(stadion_api::proto::allocation::AllocationRequest::default()).await;
+    let name = matchmaker
+        .grpc(new.allocator_url())
+        .allocate(stadion_api::proto::allocation::AllocationRequest::default())
+        .await;
     let name = name.unwrap().into_inner().game_server_name;
     assert!(gone.iter().all(|server| server.name() != name));
 }

@@ -27,7 +27,10 @@ async fn a_data_file_of_format_1_opens_whole() {
     assert_eq!(playing.metadata.labels.as_ref().unwrap()["map"], "pier");
     assert!(space.get::<FleetAutoscaler>("demo").await.unwrap().status.unwrap().able_to_scale);
     let shared = space.server_in("shared", State::Ready).await.status;
-    assert_eq!((shared.counters["seats"].capacity, &shared.lists["players"].values[..]), (i64::MAX, &["é".to_owned()][..]));
+    assert_eq!(
+        (shared.counters["seats"].capacity, &shared.lists["players"].values[..]),
+        (i64::MAX, &["é".to_owned()][..])
+    );
     assert!(engine.run("get configmap settings -o json").success().contains("ranked"));
 }
 

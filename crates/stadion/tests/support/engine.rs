@@ -66,7 +66,14 @@ impl Engine {
         let mut blocks = (20_000..28_000).step_by(PORTS_PER_ENGINE.into());
         let block = blocks.find_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).expect("a free block of ports");
         let flags = flags.iter().map(|flag| flag.to_string()).collect();
-        Self { folder: TempDir::new().unwrap(), flags, process: None, block, variables: Vec::new(), greeting: String::new() }
+        Self {
+            folder: TempDir::new().unwrap(),
+            flags,
+            process: None,
+            block,
+            variables: Vec::new(),
+            greeting: String::new(),
+        }
     }
 
     /// The first of its games' ports.

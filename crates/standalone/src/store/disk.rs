@@ -28,7 +28,9 @@ pub enum OpenError {
     Damaged(String),
     #[error("it is damaged ({0}): `stadion restore` replaces it from a backup")]
     Corrupt(String),
-    #[error("it is missing or empty in a folder that has been used: restore it, or remove the whole folder to start afresh")]
+    #[error(
+        "it is missing or empty in a folder that has been used: restore it, or remove the whole folder to start afresh"
+    )]
     Lost,
 }
 
@@ -41,7 +43,8 @@ pub struct Contents {
 
 /// A new data file that holds just these.
 pub fn create_file(path: &Path, records: Vec<Arc<Record>>, revision: u64) -> Result<(), OpenError> {
-    let changes: Vec<_> = records.into_iter().map(|new| Arc::new(Change { old: None, new, is_deletion: false })).collect();
+    let changes: Vec<_> =
+        records.into_iter().map(|new| Arc::new(Change { old: None, new, is_deletion: false })).collect();
     Ok(Disk::open(path)?.0.commit_as(&changes, revision)?)
 }
 
@@ -50,7 +53,8 @@ impl Disk {
         // Secrets are in it, so it gets its mode before redb opens it.
         crate::folder::private_file().truncate(false).open(path)?;
         // redb trusts the pages that it reads before their checksums are checked, and may panic on a damaged one.
-        std::panic::catch_unwind(|| Self::load(path)).unwrap_or_else(|_| Err(OpenError::Corrupt("a page is unreadable".into())))
+        std::panic::catch_unwind(|| Self::load(path))
+            .unwrap_or_else(|_| Err(OpenError::Corrupt("a page is unreadable".into())))
     }
 
     fn load(path: &Path) -> Result<(Self, Contents), OpenError> {

@@ -120,10 +120,13 @@ pub async fn stop(folder: &PodFolder, grace_seconds: Option<u64>) {
 pub async fn stop_and_remove(folder: PodFolder) {
     stop(&folder, None).await;
     // Another user's home is outside. Its name is checked, as a game that shares our user could have made the link.
-    let is_ours = |home: &PathBuf| folder.0.file_name().is_some_and(|uid| *home == account::home_of(&uid.to_string_lossy()));
+    let is_ours =
+        |home: &PathBuf| folder.0.file_name().is_some_and(|uid| *home == account::home_of(&uid.to_string_lossy()));
     for path in folder.home().read_link().ok().filter(is_ours).iter().chain([&folder.0]) {
         match tokio::fs::remove_dir_all(path).await {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => tracing::warn!("cannot remove {}: {error}", path.display()),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                tracing::warn!("cannot remove {}: {error}", path.display())
+            }
             _ => {}
         }
     }

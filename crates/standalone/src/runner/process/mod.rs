@@ -76,7 +76,12 @@ pub async fn start(client: &Client, folder: &DataFolder, address: &str) -> Resul
 }
 
 /// The same, with new games run as another user.
-pub async fn start_as(client: &Client, folder: &DataFolder, address: &str, run_as: Option<Account>) -> Result<Runner, StartError> {
+pub async fn start_as(
+    client: &Client,
+    folder: &DataFolder,
+    address: &str,
+    run_as: Option<Account>,
+) -> Result<Runner, StartError> {
     let kubelet = Kubelet::new(client, "process", address);
     kubelet.clear_other_runtimes(client).await?;
     kubelet.register_node(NODE_NAME, &serde_json::json!({})).await;
