@@ -9,7 +9,7 @@ use stadion_api::{
     meta::Object,
 };
 
-use crate::support::{Engine, Output, Space, demo_game, development_server, game_server, talk, until};
+use crate::support::{Engine, Output, Space, demo_game, development_server, game_server, rest, talk, until};
 
 /// While the file in `$FAULT` exists, a sync fails if it has any contents, and otherwise waits.
 const FAULTY_SYNC: &str = r#"
@@ -77,12 +77,13 @@ async fn requests_that_expire_behind_a_stalled_disk_take_no_server_unless_their_
         async |state| space.list::<GameServer>().await.iter().filter(|server| server.status.state == state).count();
     until("all are Ready", async || count(State::Ready).await == names.len()).await;
 
+    let (mut config, path) = (engine.config().await, Kind::GameServerAllocation.path("default") + "?timeout=1s");
+    config.default_retry = false;
     fs::write(&fault, "").unwrap();
-    let expire =
-        |_| space.http(http::Method::POST, Kind::GameServerAllocation, "?timeout=1s", "application/json", json!({}));
-    let answers = tokio::time::timeout(Duration::from_secs(90), join_all((0..300).map(expire))).await.unwrap();
-    assert!(answers.iter().all(|(status, _)| *status == 504));
+    let expire = |_| rest(&config, http::Method::POST, &path, "{}");
+    let answers = tokio::time::timeout(Duration::from_secs(90), join_all((0..300).map(expire))).await;
     fs::remove_file(fault).unwrap();
+    answers.unwrap().into_iter().for_each(|answer| assert_eq!(answer.unwrap().0, 504));
     assert_eq!(space.request(json!({})).await.state, AllocationState::Allocated);
     assert!(count(State::Allocated).await <= WRITES_AT_ONCE + 1);
 }
