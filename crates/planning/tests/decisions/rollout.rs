@@ -255,3 +255,18 @@ fn a_build_that_is_never_ready_does_not_drain_the_fleet() {
     world.settle();
     assert!(world.ready() >= 6, "{} are Ready", world.ready());
 }
+
+#[test]
+fn a_set_that_agones_wrote_stays_active_for_the_fleet_as_its_user_typed_it() {
+    let game = |cpu: Value| json!({"containers": [{"name": "game", "image": "game:1", "resources": {"requests": {"cpu": cpu}}}]});
+    let typed = json!({"ports": [{"containerPort": 7654}], "template": {"spec": game(0.02.into())}});
+    let mut written = json!({"health": {}, "sdkServer": {}, "template": {"metadata": {"creationTimestamp": null}, "spec": game("20m".into())}});
+    written["ports"] = typed["ports"].clone();
+    let fleet: Fleet = decode(json!({"spec": {"replicas": 6, "template": {"spec": typed}}}));
+    let set: GameServerSet = decode(json!({
+        "spec": {"replicas": 6, "scheduling": "Packed", "template": {"metadata": {}, "spec": written}},
+        "status": {"replicas": 6, "readyReplicas": 4, "allocatedReplicas": 2, "reservedReplicas": 0, "shutdownReplicas": 0},
+    }));
+    let plan = rollout::plan(&fleet, vec![Arc::new(set)]);
+    assert_eq!((plan.active.is_some(), plan.active_replicas, plan.old.len()), (true, 6, 0));
+}

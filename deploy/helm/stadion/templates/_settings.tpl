@@ -56,3 +56,14 @@
   {{- end -}}
 {{- end -}}
 {{- end }}
+
+{{/* The certificate Secrets that the chart makes from values, as a JSON list. */}}
+{{- define "stadion.givenSecrets" -}}
+{{- $names := list }}{{ $tls := include "stadion.webhookTls" . | fromJson }}{{ $v := .Values.agones.allocator -}}
+{{- if not (or $tls.generate $tls.external) }}{{ $names = append $names (include "stadion.webhookSecret" .) }}{{ end -}}
+{{- if and $v.install (not (or $v.disableSecretCreation $v.disableTLS)) -}}
+  {{- if and (not $v.generateTLS) $v.tlsCert }}{{ $names = concat $names (list "allocator-tls" "allocator-tls-ca") }}{{ end -}}
+  {{- if $v.clientCAs }}{{ $names = append $names "allocator-client-ca" }}{{ end -}}
+{{- end -}}
+{{ toJson $names }}
+{{- end }}

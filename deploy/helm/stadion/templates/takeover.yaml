@@ -1,26 +1,39 @@
-{{- /* Applies only while `helm upgrade` replaces a release of Agones. Without a cluster, lookups find nothing. */}}
-{{- $old := dict }}{{ if .Release.IsUpgrade }}{{ $old = lookup "apps/v1" "Deployment" .Release.Namespace "agones-controller" }}{{ end }}
-{{- if dig "metadata" "labels" "chart" "" $old | hasPrefix "agones-" }}
-
-{{- /* Helm deletes what the old release owned and this one omits, and matchmakers depend on these. */}}
-{{- $secrets := list }}
+{{- /* For `helm upgrade` of a release that was Agones'. Without a cluster, lookups find nothing and this is empty. */}}
+{{- if .Release.IsUpgrade }}
+{{- $replacesAgones := lookup "apps/v1" "Deployment" .Release.Namespace "agones-controller" | dig "metadata" "labels" "chart" "" | hasPrefix "agones-" }}
+{{- $places := list }}
 {{- range list (include "stadion.webhookSecret" .) "allocator-tls" "allocator-tls-ca" "allocator-client-ca" }}
-  {{- $secrets = append $secrets (list $.Release.Namespace .) }}
+  {{- $places = append $places (list $.Release.Namespace .) }}
 {{- end }}
-{{- range (lookup "v1" "Namespace" "" "").items }}{{ $secrets = append $secrets (list .metadata.name "allocator-client.default") }}{{ end }}
-{{- $commands := list }}
-{{- range $secrets }}
-  {{- $notes := lookup "v1" "Secret" (first .) (last .) | dig "metadata" "annotations" dict }}
-  {{- if and (eq (get $notes "meta.helm.sh/release-name") $.Release.Name) (ne (get $notes "helm.sh/resource-policy") "keep") }}
-    {{- $commands = append $commands (printf "  kubectl -n %s annotate secret %s helm.sh/resource-policy=keep" (first .) (last .)) }}
-  {{- end }}
+{{- $namespaces := .Values.gameservers.namespaces }}
+{{- if $replacesAgones }}{{ range (lookup "v1" "Namespace" "" "").items }}{{ $namespaces = append $namespaces .metadata.name }}{{ end }}{{ end }}
+{{- range uniq $namespaces }}{{ $places = append $places (list . "allocator-client.default") }}{{ end }}
+
+{{- $commands := list }}{{ $given := include "stadion.givenSecrets" . | fromJsonArray }}
+{{- range $places }}
+{{- $secret := lookup "v1" "Secret" (first .) (last .) }}{{ $notes := dig "metadata" "annotations" dict $secret }}
+{{- if and (eq (get $notes "meta.helm.sh/release-name") $.Release.Name) (eq (get $notes "meta.helm.sh/release-namespace") $.Release.Namespace) }}
+{{- if ne (get $notes "helm.sh/resource-policy") "keep" }}
+  {{- $commands = append $commands (printf "  kubectl -n %s annotate secret %s helm.sh/resource-policy=keep" (first .) (last .)) }}
+{{- else if not (has (last .) $given) }}
+{{- /* Carried along as it is: Helm 3 cannot roll back onto a Secret that the current revision lacks. */}}
+---
+apiVersion: v1
+kind: Secret
+{{ include "stadion.metadata" (dict "root" $ "name" (last .) "namespace" (first .) "annotations" (dict "helm.sh/resource-policy" "keep")) }}
+type: {{ quote $secret.type }}
+data: {{ $secret.data | default dict | toJson }}
 {{- end }}
-{{- if $commands }}
+{{- end }}
+{{- end }}
+
+{{- /* Helm deletes what a release stops listing, and matchmakers depend on these. */}}
+{{- if and $replacesAgones $commands }}
   {{- fail (printf "this upgrade would delete Agones' certificates. Keep them first:\n%s" (join "\n" $commands)) }}
 {{- end }}
 
 {{- /* Agones' Pods serve until ours are ready, with rights that ours do not need. The next upgrade removes this. */}}
-{{- if .Values.agones.rbacEnabled }}
+{{- if and $replacesAgones .Values.agones.rbacEnabled }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
