@@ -1,15 +1,15 @@
 //! Writes Events in the background. They are only for people, so under pressure they are dropped, never waited for.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
-use futures::StreamExt;
-use jiff::Timestamp;
+use futures::{FutureExt, StreamExt, future::OptionFuture};
 use kube::Client;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, time::Instant};
 
 use crate::{
+    clock,
     kinds::Kind,
     meta::{Key, Object, Time},
     remote::Remote,
@@ -18,6 +18,9 @@ use crate::{
 const BACKLOG: usize = 1024;
 const REMEMBERED: usize = 1024;
 const WRITES_AT_ONCE: usize = 8;
+/// Later repeats of one Event are counted, and written only when their count has doubled or after a quiet time.
+const WRITTEN_REPEATS: u32 = 8;
+const QUIET_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Recorder {
@@ -45,8 +48,8 @@ impl Recorder {
         tokio::spawn(futures::stream::poll_fn(move |cx| backlog.poll_recv(cx)).for_each_concurrent(
             WRITES_AT_ONCE,
             move |event| {
-                let (name, count) = repeats.count(&event);
-                write(remote.clone(), event, name, count)
+                OptionFuture::from(repeats.count(&event).map(|(name, count)| write(remote.clone(), event, name, count)))
+                    .map(drop)
             },
         ));
         Self { source, queue }
@@ -74,23 +77,27 @@ impl Recorder {
 
 /// Recent Events, so that a repeat raises a count and makes no new object.
 #[derive(Default)]
-struct Repeats(HashMap<Event, (String, u32)>);
+struct Repeats(HashMap<Event, (String, u32, Instant)>);
 
 impl Repeats {
-    fn count(&mut self, event: &Event) -> (String, u32) {
-        if self.0.len() >= REMEMBERED {
+    /// The name and count to write, if it is due.
+    fn count(&mut self, event: &Event) -> Option<(String, u32)> {
+        if self.0.len() >= REMEMBERED && !self.0.contains_key(event) {
             self.0.clear();
         }
-        let name = || format!("{}.{:x}", event.key.name(), Timestamp::now().as_nanosecond());
-        let entry = self.0.entry(event.clone()).or_insert_with(|| (name(), 0));
-        entry.1 += 1;
-        entry.clone()
+        let name = || format!("{}.{:x}", event.key.name(), clock::now().as_nanosecond());
+        let (name, count, written) = self.0.entry(event.clone()).or_insert_with(|| (name(), 0, Instant::now()));
+        *count = count.saturating_add(1);
+        (*count <= WRITTEN_REPEATS || count.is_power_of_two() || written.elapsed() >= QUIET_TIME).then(|| {
+            *written = Instant::now();
+            (name.clone(), *count)
+        })
     }
 }
 
 async fn write(remote: Remote<IgnoredAny>, event: Event, name: String, count: u32) {
     let Event { source, kind, key, uid, severity, reason, message } = event;
-    let (namespace, now) = (key.namespace(), Time(Timestamp::now()));
+    let (namespace, now) = (key.namespace(), Time(clock::now()));
     let repeat = json!({"count": count, "lastTimestamp": now});
     if count > 1 && remote.patch(&Key::new(namespace, &name), &repeat).await.is_ok() {
         return;
@@ -115,5 +122,20 @@ async fn write(remote: Remote<IgnoredAny>, event: Event, name: String, count: u3
     });
     if let Err(error) = remote.create(namespace, object).await {
         tracing::debug!(%key, reason, "an Event was dropped: {error}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_one_event_makes_one_object_and_few_writes() {
+        let (key, text) = (Key::new("ns", "a"), String::new);
+        let event =
+            Event { source: "", kind: Kind::Pod, key, uid: text(), severity: "", reason: text(), message: text() };
+        let mut repeats = Repeats::default();
+        let writes: Vec<_> = (0..1024).filter_map(|_| repeats.count(&event)).collect();
+        assert_eq!((writes.len(), writes.last()), (15, Some(&(writes[0].0.clone(), 1024))));
     }
 }

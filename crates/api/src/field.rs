@@ -14,12 +14,18 @@ pub struct Problem {
     pub message: String,
 }
 
-/// Every problem of one object, in the order found.
+/// Or a small request with a mistake in each item would get a huge answer.
+const MAX_PROBLEMS: usize = 100;
+
+/// The first problems of one object, in the order found.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Problems(pub Vec<Problem>);
 
 impl Problems {
     fn push(&mut self, field: impl fmt::Display, reason: &'static str, parts: &[&str]) {
+        if self.0.len() >= MAX_PROBLEMS {
+            return;
+        }
         let parts: Vec<_> = parts.iter().copied().filter(|part| !part.is_empty()).collect();
         self.0.push(Problem { field: field.to_string(), reason, message: parts.join(": ") });
     }

@@ -23,7 +23,18 @@ pub struct ManifestError {
 
 pub fn read(mut source: impl Read) -> Result<Vec<Document>, ManifestError> {
     // YAML 1.1, as in kubectl: `0644` is octal and the last duplicate key wins.
-    let options = serde_saphyr::options! { legacy_octal_numbers: true, duplicate_keys: DuplicateKeyPolicy::LastWins };
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        // One anchor may well be used by every item of a long list. The other bounds stop an explosion of aliases.
+        budget: serde_saphyr::budget! {
+            max_depth: 64,
+            max_aliases: 50_000,
+            max_nodes: 1_000_000,
+            max_events: 2_000_000,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
     let mut documents = Vec::new();
     for (number, parsed) in (1..).zip(serde_saphyr::read_with_options::<_, Value>(&mut source, options)) {
         let object = parsed.map_err(|error| ManifestError { number, reason: error.without_snippet().to_string() })?;

@@ -84,6 +84,10 @@ impl<K: DeserializeOwned> Remote<K> {
         Self { client: client.clone(), kind, reply: PhantomData }
     }
 
+    pub fn decoding<T: DeserializeOwned>(&self) -> Remote<T> {
+        Remote::of_kind(&self.client, self.kind)
+    }
+
     /// Sends the request that `build` makes for this kind's collection in a namespace.
     pub async fn call<T: DeserializeOwned>(
         &self,

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{json::is_default, meta::StringMap, syntax};
 
+/// The most keys and values in one selector. Each is tried on every server that changes.
+const MAX_TERMS: usize = 4096;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LabelSelector {
@@ -42,6 +45,9 @@ impl LabelSelector {
         let expressions = &self.match_expressions;
         let mut keys = self.match_labels.keys().chain(expressions.iter().map(|expression| &expression.key));
         let mut values = self.match_labels.values().chain(expressions.iter().flat_map(|expression| &expression.values));
+        if keys.clone().count() + values.clone().count() > MAX_TERMS {
+            return Some(format!("a selector may have {MAX_TERMS} keys and values"));
+        }
         keys.find_map(|key| Some(format!("key {key:?}: {}", syntax::label_key(key)?)))
             .or_else(|| values.find_map(|value| Some(format!("value {value:?}: {}", syntax::label_value(value)?))))
             .or_else(|| expressions.iter().find_map(Expression::misused_operator))

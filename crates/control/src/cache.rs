@@ -2,17 +2,14 @@
 //!
 //! Without the replies, a lagging watch would make controllers create the same deficit twice.
 
-use std::{
-    collections::{HashMap, HashSet},
-    pin::pin,
-    sync::Arc,
-};
+use std::{pin::pin, sync::Arc};
 
 use futures::StreamExt;
 use kube::{Client, api::DeleteParams, runtime::watcher};
 use parking_lot::Mutex;
 use serde_json::Value;
 use stadion_api::{
+    hash::{HashMap, HashSet},
     meta::{Key, Object},
     remote::{Remote, RemoteError, Seen},
 };
@@ -83,7 +80,7 @@ impl<K: Object> Contents<K> {
 
 impl<K> Default for Contents<K> {
     fn default() -> Self {
-        Self { objects: HashMap::new(), listeners: Vec::new(), watched_revision: 0, unlisted: HashSet::new() }
+        Self { objects: HashMap::default(), listeners: Vec::new(), watched_revision: 0, unlisted: HashSet::default() }
     }
 }
 

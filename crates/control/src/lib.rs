@@ -8,6 +8,7 @@ mod controllers;
 pub mod election;
 pub mod extensions;
 pub mod metrics;
+mod overload;
 pub mod platform;
 mod queue;
 pub mod selection;

@@ -1,7 +1,7 @@
 //! Work coalesced by key: however often a key is added, it is handled once, and never twice at a time.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeSet, VecDeque},
     panic::AssertUnwindSafe,
     sync::Arc,
     time::Duration,
@@ -9,7 +9,11 @@ use std::{
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use stadion_api::{meta::Key, remote::RemoteError};
+use stadion_api::{
+    hash::{HashMap, HashSet},
+    meta::Key,
+    remote::RemoteError,
+};
 use tokio::{
     sync::{Notify, watch},
     task::JoinSet,
@@ -131,7 +135,7 @@ impl Queue {
     pub async fn run<R: Reconciler>(self, reconciler: R, workers: usize) {
         let reconciler = Arc::new(reconciler);
         let mut passes = JoinSet::new();
-        let mut failures = HashMap::<Key, u32>::new();
+        let mut failures = HashMap::<Key, u32>::default();
         let mut untried: HashSet<_> = self.0.work.lock().waiting.keys().cloned().collect();
         let (meters, shared) = (Meters::new(R::NAME), self.0.clone());
         let _reporting = metrics::on_scrape(move || {
@@ -148,11 +152,13 @@ impl Queue {
                 while passes.len() < workers
                     && let Some(key) = work.begin(&meters)
                 {
-                    passes.spawn(pass(reconciler.clone(), key));
+                    let earlier_failures = failures.get(&key).copied().unwrap_or_default();
+                    passes.spawn(pass(reconciler.clone(), key, earlier_failures));
                 }
                 next_timer
             };
             tokio::select! {
+                biased;
                 Some(Ok((key, succeeded))) = passes.join_next() => {
                     self.0.work.lock().end(&key, &meters);
                     untried.remove(&key);
@@ -173,11 +179,12 @@ impl Queue {
 }
 
 /// A panic over one object must not stop the work on the others.
-async fn pass<R: Reconciler>(reconciler: Arc<R>, key: Key) -> (Key, bool) {
+async fn pass<R: Reconciler>(reconciler: Arc<R>, key: Key, earlier_failures: u32) -> (Key, bool) {
     let started = Instant::now();
     let outcome = AssertUnwindSafe(reconciler.reconcile(&key)).catch_unwind().await;
     if let Ok(Err(Retry::Remote(error))) = &outcome {
-        if error.is_conflict() || error.is_not_found() {
+        // A lasting failure is logged ever more rarely.
+        if error.is_conflict() || error.is_not_found() || !(earlier_failures + 1).is_power_of_two() {
             tracing::debug!(%key, "will retry: {error}");
         } else {
             tracing::warn!(%key, "will retry: {error}");

@@ -1,10 +1,11 @@
 //! Sort keys for scale-down and allocation. Keys, unlike comparators, always give a total order.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use stadion_api::{
     fleet::{Order, Priority, PriorityType},
     game_server::{GameServer, Scheduling, State},
+    hash::HashMap,
     meta::Object,
 };
 

@@ -1,13 +1,14 @@
 //! Choosing host ports.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     fmt,
     str::FromStr,
 };
 
 use stadion_api::{
     game_server::{GameServer, Port, PortPolicy, Protocol},
+    hash::HashMap,
     meta::Key,
     names::DEFAULT_PORT_RANGE,
 };
@@ -91,7 +92,7 @@ impl PortBook {
             let queue: BTreeSet<_> = (range.first..=range.last).map(|number| (Usage::default(), number)).collect();
             pools.insert(range.name.clone(), Pool { range, usage: vec![Usage::default(); queue.len()], queue });
         }
-        Ok(Self { pools, held: HashMap::new(), changes: 0 })
+        Ok(Self { pools, held: HashMap::default(), changes: 0 })
     }
 
     /// Makes unused numbers go out in no fixed order, so that the first of a range is not the first taken.

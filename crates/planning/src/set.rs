@@ -1,9 +1,6 @@
 //! What a GameServerSet creates, removes and marks in one pass.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -11,6 +8,7 @@ use stadion_api::{
     fleet::{GameServerSet, SetStatus},
     game_server::{GameServer, State},
     gates::Gates,
+    hash::{HashMap, HashSet},
     json,
     kinds::Kind,
     meta::{Key, Object},

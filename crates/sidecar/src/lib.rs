@@ -21,7 +21,7 @@ use kube::Client;
 use stadion_api::{game_server::MAX_LIST_CAPACITY, gates::Gates, meta::Key};
 use tokio::net::TcpListener;
 
-use crate::{session::Session, sync::Link};
+pub use crate::{session::Session, sync::Link};
 
 /// How long a stopping server tries to store what the game last said.
 const LAST_WRITE: Duration = Duration::from_secs(2);

@@ -3,9 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
-use jiff::Timestamp;
 use parking_lot::Mutex;
-use stadion_api::{game_server::GameServer, gates::Gates, meta::Object, proto::sdk};
+use stadion_api::{clock, game_server::GameServer, gates::Gates, meta::Object, proto::sdk};
 use stadion_planning::sdk::{Outbox, SdkError, Watchdog, Wish};
 use tokio::sync::{Notify, broadcast};
 use tokio_stream::wrappers::BroadcastStream;
@@ -89,7 +88,7 @@ impl Session {
             Wish::Unhealthy => "unhealthy",
         };
         self.note(call, |_| true);
-        self.outbox.lock().request(wish, Timestamp::now());
+        self.outbox.lock().request(wish, clock::now());
         self.after_call();
     }
 
@@ -132,7 +131,7 @@ impl Session {
     /// In local mode changes hold at once. Otherwise this wakes the writer.
     pub fn after_call(&self) {
         let mut outbox = self.outbox.lock();
-        if self.transcript.is_some() && outbox.settle(Timestamp::now()) {
+        if self.transcript.is_some() && outbox.settle(clock::now()) {
             self.announce(&outbox);
         }
         self.has_work.notify_one();

@@ -6,6 +6,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use kube::{Client, api::ListParams, runtime::watcher};
 use stadion_api::{
+    clock,
     events::Recorder,
     game_server::{GameServer, State},
     meta::{Key, Object},
@@ -18,7 +19,14 @@ use crate::{Settings, session::Session};
 
 /// Even changes of state are this far apart, so that a game in a tight loop cannot flood the API server.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
+/// After a burst of this many writes, they too keep to the write interval.
+const BURST: u32 = 10;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// Longer and scattered as failures go on, as thousands of games may be waiting for one API server.
+async fn back_off(failures: u32) {
+    sleep((RETRY_PAUSE * failures.clamp(1, 8)).mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+}
 
 pub struct Link {
     servers: Remote<GameServer>,
@@ -45,15 +53,16 @@ impl Link {
 
     /// Tries until the GameServer can be read.
     pub async fn fetch(&self) -> GameServer {
-        let mut has_warned = false;
+        let mut failures = 0;
         loop {
             match self.read().await {
                 Ok(Some(server)) => return server,
-                _ if std::mem::replace(&mut has_warned, true) => {}
+                _ if failures > 0 => {}
                 Ok(None) => tracing::warn!("waiting for the GameServer {} to exist", self.key),
                 Err(error) => tracing::warn!("waiting for the API server: {error}"),
             }
-            sleep(RETRY_PAUSE).await;
+            failures += 1;
+            back_off(failures).await;
         }
     }
 
@@ -73,21 +82,24 @@ impl Link {
     }
 
     async fn write_when_due(&self, session: &Session) {
-        let mut next_routine_write = Instant::now();
+        let (mut next_routine_write, mut paid_until) = (Instant::now(), Instant::now());
         loop {
             let (state_due_at, is_empty) = {
                 let outbox = session.outbox.lock();
                 (outbox.state_due_at(), outbox.is_empty())
             };
-            let until = |at: Timestamp| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default();
+            let until = |at: Timestamp| Duration::try_from(at.duration_since(clock::now())).unwrap_or_default();
             let urgent = state_due_at.and_then(|at| Instant::now().checked_add(until(at)));
             match urgent.into_iter().chain((!is_empty).then_some(next_routine_write)).min() {
                 Some(due) if due <= Instant::now() => {
                     self.write_until_stored(session).await;
                     next_routine_write = Instant::now() + self.write_interval;
-                    sleep(SHORTEST_INTERVAL).await;
+                    paid_until = paid_until.max(Instant::now()) + self.write_interval;
+                    let debt = (paid_until - Instant::now()).saturating_sub(self.write_interval * BURST);
+                    sleep(debt.max(SHORTEST_INTERVAL)).await;
                 }
                 Some(due) => tokio::select! {
+                    biased;
                     () = sleep_until(due) => {}
                     () = session.has_work.notified() => {}
                 },
@@ -103,7 +115,7 @@ impl Link {
     }
 
     async fn write_until_stored(&self, session: &Session) {
-        let mut has_warned = false;
+        let mut failures = 0;
         while let Err(error) = self.write(session).await {
             if error.is_conflict()
                 && let Ok(Some(server)) = self.read().await
@@ -113,21 +125,22 @@ impl Link {
                 sleep(Duration::from_millis(1)).await;
                 continue;
             }
-            if !std::mem::replace(&mut has_warned, true) {
+            failures += 1;
+            if failures == 1 {
                 tracing::warn!("cannot store the game's changes: {error}");
             }
             if matches!(error.code(), Some(400 | 404 | 413 | 422)) {
                 session.outbox.lock().refused();
                 return sleep(RETRY_PAUSE).await;
             }
-            sleep(RETRY_PAUSE).await;
+            back_off(failures).await;
         }
     }
 
     async fn write(&self, session: &Session) -> Result<(), RemoteError> {
         let (before, after) = {
             let mut outbox = session.outbox.lock();
-            let after = outbox.next_write(Timestamp::now());
+            let after = outbox.next_write(clock::now());
             (outbox.stored().clone(), after)
         };
         // With nothing to change, the guard alone confirms that this was decided on the newest version.

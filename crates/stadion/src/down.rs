@@ -10,7 +10,7 @@ use stadion_standalone::{
 
 pub async fn run(folder: &DataFolder) -> Result<()> {
     let path = folder.path().display();
-    if !folder.state_file().exists() {
+    if !folder.state_file().exists() && folder.pod_uids().unwrap_or_default().is_empty() {
         println!("Nothing runs in {path}.");
         return Ok(());
     }

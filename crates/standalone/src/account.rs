@@ -3,7 +3,7 @@
 use std::{
     fs::DirBuilder,
     io,
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
     str::FromStr,
 };
@@ -33,6 +33,16 @@ impl FromStr for Account {
 }
 
 impl Account {
+    pub(crate) fn may_enter(self, folder: &Path) -> bool {
+        folder.ancestors().all(|folder| {
+            folder.metadata().is_ok_and(|found| match (found.uid() == self.uid, found.gid() == self.gid) {
+                (true, _) => found.mode() & 0o100 != 0,
+                (_, true) => found.mode() & 0o010 != 0,
+                _ => found.mode() & 0o001 != 0,
+            })
+        })
+    }
+
     /// Makes a home outside the data folder, and `link` to it. Another's folder of that name is never taken over.
     pub(crate) fn make_home(self, link: &Path, pod_uid: &str) -> io::Result<()> {
         if link.is_symlink() {

@@ -96,6 +96,7 @@ impl Backup {
             .exists()
             .then(|| path.with_added_extension(format!("before-{}", jiff::Timestamp::now().as_millisecond())));
         aside.iter().try_for_each(|aside| -> io::Result<()> { fs::rename(&path, aside) })?;
+        store::forget_revision(&path)?;
         fs::rename(draft, path)?;
         fs::File::open(folder.path())?.sync_all()?;
         Ok(aside)

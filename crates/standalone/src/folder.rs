@@ -58,7 +58,7 @@ impl DataFolder {
         PodFolder(self.pods().join(uid))
     }
 
-    pub(crate) fn pod_uids(&self) -> io::Result<Vec<String>> {
+    pub fn pod_uids(&self) -> io::Result<Vec<String>> {
         fs::read_dir(self.pods())?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
     }
 

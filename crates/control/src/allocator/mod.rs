@@ -9,6 +9,7 @@ mod processor;
 pub mod relay;
 pub mod resource;
 pub mod service;
+mod write;
 
 use std::{sync::Arc, time::Duration};
 
@@ -194,11 +195,11 @@ async fn enqueue(
 ) -> Result<AllocationStatus, AllocationError> {
     allocation::heed_players(&mut spec, gates.player_allocation_filter);
     let (reply, answer) = oneshot::channel();
-    requests.try_send(Request { namespace, spec, lost_races: 0, writes_alone: false, reply }).map_err(|error| {
-        match error {
+    requests
+        .try_send(Request { namespace, spec, lost_races: 0, writes_alone: false, refusals: Vec::new(), reply })
+        .map_err(|error| match error {
             mpsc::error::TrySendError::Full(_) => AllocationError::Overloaded,
             mpsc::error::TrySendError::Closed(_) => AllocationError::Stopping,
-        }
-    })?;
+        })?;
     answer.await.map_err(|_| AllocationError::NotStored("the processor stopped".into()))?
 }

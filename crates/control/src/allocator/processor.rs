@@ -4,20 +4,16 @@
 //! What arrives for one server is merged into one write, and answered after that write. Every write is guarded by
 //! `resourceVersion`, so a second processor would cost retries and never a double allocation.
 
-use std::{
-    collections::{HashMap, HashSet, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, sync::Arc};
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use stadion_api::{
     allocation::{AllocationSpec, AllocationState, AllocationStatus},
+    clock,
     events::Recorder,
     game_server::{GameServer, Scheduling, State},
+    hash::{HashMap, HashSet},
     meta::{Key, Marks, Object},
-    patch,
 };
 use stadion_planning::allocation::{self, FailedAction, Index};
 use tokio::{
@@ -25,7 +21,10 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::AllocationError;
+use super::{
+    AllocationError,
+    write::{Outcome, write},
+};
 use crate::{cache::Cache, metrics};
 
 /// How often a request may lose its server to another writer before it is answered with Contention.
@@ -33,7 +32,8 @@ const MAX_LOST_RACES: u32 = 16;
 const LOST_RACES_BEFORE_SCATTERING: u32 = 3;
 /// Bounds the work that is done again when a write to a shared server fails.
 const MAX_CLAIMS: usize = 1024;
-const WRITE_ATTEMPTS: u32 = 5;
+/// A refusal may be the server's fault, as when its annotations are full, so a request tries this many.
+const MAX_REFUSALS: usize = 3;
 
 pub struct Request {
     pub namespace: String,
@@ -41,6 +41,8 @@ pub struct Request {
     pub lost_races: u32,
     /// It was part of a refused write, and may be the cause.
     pub writes_alone: bool,
+    /// The servers on which it was refused, and why.
+    pub refusals: Vec<(Key, String)>,
     pub reply: oneshot::Sender<Result<AllocationStatus, AllocationError>>,
 }
 
@@ -60,13 +62,6 @@ struct Slot {
     writing: usize,
 }
 
-enum Outcome {
-    Landed,
-    LostRace,
-    Refused(String),
-    Failed(String),
-}
-
 pub struct Processor {
     servers: Cache<GameServer>,
     events: Recorder,
@@ -83,7 +78,7 @@ pub struct Processor {
 
 impl Processor {
     pub fn new(servers: Cache<GameServer>, events: Recorder, parallel_writes: usize) -> Self {
-        let changed = Arc::new((Mutex::new(HashSet::new()), Notify::new()));
+        let changed = Arc::new((Mutex::new(HashSet::default()), Notify::new()));
         let inbox = changed.clone();
         servers.subscribe(move |key, old, new| {
             if [old, new].into_iter().flatten().any(|server| allocation::is_candidate(server)) {
@@ -97,7 +92,7 @@ impl Processor {
             parallel_writes,
             index: Index::new(fastrand::u64(..)),
             changed,
-            slots: HashMap::new(),
+            slots: HashMap::default(),
             unwritten: Vec::new(),
             claim_count: 0,
             next_up: VecDeque::new(),
@@ -109,6 +104,7 @@ impl Processor {
         loop {
             let has_room = self.has_room();
             tokio::select! {
+                biased;
                 Some(written) = self.writes.join_next() => self.finish(written.expect("a write does not panic")),
                 Some(request) = queue.recv(), if has_room => self.next_up.push_back(request),
                 () = self.changed.1.notified() => {}
@@ -138,16 +134,21 @@ impl Processor {
         self.slots.len() < self.parallel_writes && self.claim_count < MAX_CLAIMS
     }
 
-    fn claim(&mut self, request: Request) {
+    fn claim(&mut self, mut request: Request) {
         if request.reply.is_closed() {
             return;
         }
-        let Some(server) = self.index.pick(&request.namespace, &request.spec) else {
-            return drop(request.reply.send(Ok(AllocationStatus::without_server(AllocationState::UnAllocated))));
+        let refused = request.refusals.iter().map(|(key, _)| key);
+        let Some(server) = self.index.pick_but(refused, &request.namespace, &request.spec) else {
+            let answer = match request.refusals.pop() {
+                Some((_, reason)) => Err(AllocationError::NotStored(reason)),
+                None => Ok(AllocationStatus::without_server(AllocationState::UnAllocated)),
+            };
+            return drop(request.reply.send(answer));
         };
         let key = server.key();
         let mut result = GameServer::clone(&server);
-        let failed_actions = allocation::allocate(&mut result, &request.spec, Timestamp::now());
+        let failed_actions = allocation::allocate(&mut result, &request.spec, clock::now());
         let result = Arc::new(result);
         self.index.set(&key, Some(result.clone()));
         let slot = self.slots.entry(key).or_insert_with_key(|key| {
@@ -176,9 +177,12 @@ impl Processor {
     }
 
     fn finish(&mut self, (key, outcome): (Key, Outcome)) {
-        let Some(Slot { claims, writing, .. }) = self.slots.remove(&key) else { return };
+        let Some(Slot { stored, claims, writing }) = self.slots.remove(&key) else { return };
         self.claim_count -= claims.len();
-        self.index.set(&key, self.servers.get(&key));
+        // A version that is known to be history stays out, or every request would try it first.
+        let is_history =
+            |server: &Arc<GameServer>| outcome == Outcome::Outdated && server.revision() == stored.revision();
+        self.index.set(&key, self.servers.get(&key).filter(|server| !is_history(server)));
         if let Outcome::Landed = outcome {
             self.events.normal(&*claims[0].result, State::Allocated, "Allocated");
         }
@@ -194,7 +198,7 @@ impl Processor {
                     metrics::allocations::note_attempts(request.lost_races + 1);
                     Some(Ok(AllocationStatus::allocated(&result)))
                 }
-                Outcome::LostRace => {
+                Outcome::LostRace | Outcome::Outdated => {
                     request.lost_races += 1;
                     // Processors that rank alike would keep meeting at the same server.
                     if request.lost_races >= LOST_RACES_BEFORE_SCATTERING {
@@ -207,6 +211,10 @@ impl Processor {
                     request.writes_alone = true;
                     None
                 }
+                Outcome::Refused(reason) if request.refusals.len() + 1 < MAX_REFUSALS => {
+                    request.refusals.push((key.clone(), reason.clone()));
+                    None
+                }
                 Outcome::Refused(reason) | Outcome::Failed(reason) => {
                     Some(Err(AllocationError::NotStored(reason.clone())))
                 }
@@ -217,32 +225,5 @@ impl Processor {
             }
         }
         again.into_iter().rev().for_each(|request| self.next_up.push_front(request));
-    }
-}
-
-async fn write(servers: &Cache<GameServer>, stored: &GameServer, result: &GameServer) -> Outcome {
-    let key = stored.key();
-    let patch = patch::server_patch(stored, result).unwrap_or_else(|| patch::guarded(stored, Default::default()));
-    let mut attempt = 1;
-    loop {
-        match servers.patch(&key, &patch).await {
-            Ok(_) => return Outcome::Landed,
-            // An earlier attempt, whose reply was lost, may be what we now conflict with: its stamp tells.
-            Err(error) if error.is_conflict() || error.is_not_found() => {
-                return match servers.refresh(&key).await {
-                    Ok(Some(live)) if attempt > 1 && live.last_allocated() == result.last_allocated() => {
-                        Outcome::Landed
-                    }
-                    Ok(_) => Outcome::LostRace,
-                    Err(error) => Outcome::Failed(error.to_string()),
-                };
-            }
-            Err(error) if error.is_permanent() => return Outcome::Refused(error.to_string()),
-            Err(error) if attempt == WRITE_ATTEMPTS => {
-                return Outcome::Failed(error.to_string());
-            }
-            Err(_) => tokio::time::sleep(Duration::from_millis(10 << attempt)).await,
-        }
-        attempt += 1;
     }
 }

@@ -1,14 +1,15 @@
 //! Sizes each Fleet's sets, and sums them up in its status.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use kube::api::ListParams;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use stadion_api::{
     events::Recorder,
     fleet::{Fleet, FleetStatus, GameServerSet, SetSpec},
     game_server::State,
+    hash::HashMap,
     json,
     kinds::Kind,
     meta::{Key, Object},
@@ -142,9 +143,12 @@ impl Controller {
     /// Deleting a set deletes its servers, so a status that may be stale is not enough to go on.
     async fn delete_if_empty(&self, fleet: &Fleet, set: &GameServerSet) -> Result<(), Retry> {
         let of_set = ListParams::default().labels(&format!("{}={}", names::SET_LABEL, set.name()));
-        let servers = self.caches.servers.remote().list(set.namespace(), &of_set).await?;
-        let is_owned = |owner: &stadion_api::meta::OwnerReference| owner.uid == set.uid();
-        if !servers.iter().any(|server| server.controller(Kind::GameServerSet).is_some_and(is_owned))
+        // As plain JSON, so that a server which cannot be decoded counts too.
+        let servers = self.caches.servers.remote().decoding::<Value>().list(set.namespace(), &of_set).await?;
+        if !servers
+            .iter()
+            .flat_map(|server| json::items(&server["metadata"]["ownerReferences"]))
+            .any(|owner| owner["uid"] == set.uid())
             && self.caches.sets.delete(set).await?
         {
             self.events.normal(fleet, "DeletingGameServerSet", format!("Deleted empty GameServerSet {}", set.name()));

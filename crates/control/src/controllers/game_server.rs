@@ -1,13 +1,14 @@
 //! Takes each GameServer through its life.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use jiff::Timestamp;
 use kube::api::{DeleteParams, Preconditions};
 use parking_lot::Mutex;
 use stadion_api::{
+    clock,
     events::Recorder,
     game_server::{GameServer, State},
+    hash::HashMap,
     meta::{Key, Object},
     names, patch,
     pod::Pod,
@@ -216,7 +217,7 @@ impl Controller {
     async fn fail(&self, server: &GameServer, reason: String) -> Result<(), Retry> {
         let mut next = server.clone();
         next.status.state = State::Error;
-        next.annotate(names::ERRORED_AT_ANNOTATION, format!("{:.0}", Timestamp::now()));
+        next.annotate(names::ERRORED_AT_ANNOTATION, format!("{:.0}", clock::now()));
         self.write(server, &next).await?;
         tracing::warn!(server = %server.key(), reason, "cannot start");
         self.events.warning(server, State::Error, reason);

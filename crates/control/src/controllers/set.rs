@@ -1,16 +1,17 @@
 //! Keeps each GameServerSet at its size.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 use stadion_api::{
+    clock,
     events::Recorder,
     fleet::GameServerSet,
     game_server::{GameServer, State},
     gates::Gates,
+    hash::HashMap,
     meta::{Key, Object},
     names, patch,
     remote::RemoteError,
@@ -89,7 +90,7 @@ impl Ledger {
         if old.is_some_and(|old| old.status.state.is_starting()) {
             let brake = &mut self.notes.entry(set_key.clone()).or_default().brake;
             match new.status.state {
-                State::Unhealthy | State::Shutdown => brake.start_failed(Timestamp::now()),
+                State::Unhealthy | State::Shutdown => brake.start_failed(clock::now()),
                 State::RequestReady | State::Ready | State::Reserved | State::Allocated => brake.start_succeeded(),
                 _ => {}
             }
@@ -115,7 +116,7 @@ impl Reconciler for Controller {
             set = live;
         }
         if let Some(at) = plan.look_again_at {
-            self.queue.add_after(key, at.duration_since(Timestamp::now()).unsigned_abs());
+            self.queue.add_after(key, at.duration_since(clock::now()).unsigned_abs());
         }
 
         let names = self.names(&set, plan.create);
@@ -145,7 +146,7 @@ impl Controller {
             &ledger.nodes,
             brake,
             self.limits,
-            Timestamp::now(),
+            clock::now(),
         )
     }
 

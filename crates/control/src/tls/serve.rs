@@ -1,6 +1,6 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use axum::{Router, http::Request};
+use axum::{Router, http::Request, middleware::from_fn_with_state};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::{
@@ -24,6 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use tower::{BoxError, ServiceExt};
 
 use super::{Facts, Identity, TlsError, verify::TrustedClients};
+use crate::overload::{self, Budget};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_STREAMS_PER_CONNECTION: u32 = 1000;
@@ -76,12 +77,13 @@ impl Server {
     /// When `close` completes, tells each client to reconnect elsewhere, and returns once their calls have ended.
     pub async fn run_until(self, close: impl Future<Output = ()>) {
         let (mut close, closing, mut connections) = (pin!(close), GracefulShutdown::new(), JoinSet::new());
+        let router = self.router.clone().layer(from_fn_with_state(Budget::default(), overload::shed));
         loop {
             tokio::select! {
                 accepted = self.listener.accept() => match accepted {
                     Ok((stream, _)) => {
                         let tls = self.tls.as_ref().map(|config| TlsAcceptor::from(config.borrow().clone()));
-                        connections.spawn(serve_connection(stream, tls, self.router.clone(), closing.watcher()));
+                        connections.spawn(serve_connection(stream, tls, router.clone(), closing.watcher()));
                     }
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");

@@ -4,16 +4,13 @@
 //! updates the views, so later requests read the answer off the top. Building a view reads only the servers that
 //! share its rarest label or list value, which keeps one-off requests ("the match that holds player 7") cheap too.
 
-use std::{
-    collections::{HashMap, HashSet},
-    hash::{BuildHasher, RandomState},
-    sync::Arc,
-};
+use std::{hash::BuildHasher, sync::Arc};
 
 use indexmap::IndexMap;
 use stadion_api::{
     allocation::AllocationSpec,
     game_server::{GameServer, State},
+    hash::{HashMap, HashSet, Seeded},
     meta::{Key, Object},
 };
 
@@ -35,7 +32,7 @@ pub struct Index {
     servers: HashMap<Key, Arc<GameServer>>,
     /// By the hash of a namespace, state and trait. A collision only adds servers that then fail to match.
     by_trait: HashMap<u64, HashSet<Key>>,
-    hasher: RandomState,
+    hasher: Seeded,
     nodes: NodeLoads,
     views: IndexMap<Query, View>,
     picks: u64,
@@ -45,9 +42,9 @@ pub struct Index {
 impl Index {
     pub fn new(seed: u64) -> Self {
         Self {
-            servers: HashMap::new(),
-            by_trait: HashMap::new(),
-            hasher: RandomState::new(),
+            servers: HashMap::default(),
+            by_trait: HashMap::default(),
+            hasher: Seeded::default(),
             nodes: NodeLoads::default(),
             views: IndexMap::new(),
             picks: 0,
@@ -88,6 +85,20 @@ impl Index {
             view.last_used = self.picks;
             view.best(&mut self.random).map(|key| self.servers[key].clone())
         })
+    }
+
+    /// The same, as if the `excluded` servers were gone.
+    pub fn pick_but<'a>(
+        &mut self,
+        excluded: impl Iterator<Item = &'a Key>,
+        namespace: &str,
+        request: &AllocationSpec,
+    ) -> Option<Arc<GameServer>> {
+        let aside: Vec<_> = excluded.map(|key| (key, self.servers.get(key).cloned())).collect();
+        aside.iter().for_each(|(key, _)| self.set(key, None));
+        let picked = self.pick(namespace, request);
+        aside.into_iter().for_each(|(key, server)| self.set(key, server));
+        picked
     }
 
     /// Returns the new view's position, or `None` if some trait that it needs is on no server.

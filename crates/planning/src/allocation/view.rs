@@ -1,15 +1,13 @@
 //! The servers that match one query, kept in the order in which they are handed out.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeSet, HashMap},
-};
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use indexmap::IndexSet;
 use stadion_api::{
     allocation::Selector,
     fleet::Priority,
     game_server::{GameServer, Scheduling},
+    hash::HashMap,
     meta::{Key, Object},
 };
 

@@ -1,5 +1,7 @@
 //! The stored GameServer, and the game's changes that have yet to reach it.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::{SignedDuration, Timestamp};
 use stadion_api::{
     game_server::{GameServer, MAX_LIST_CAPACITY, State},
@@ -11,6 +13,9 @@ use super::{
     SdkError,
     edits::{Edits, StateRequest, Wish},
 };
+
+/// Every component keeps and indexes a server's labels.
+const MAX_LABELS: usize = 1000;
 
 pub struct Outbox {
     pub(super) stored: GameServer,
@@ -142,6 +147,11 @@ impl Outbox {
         if let Some(fault) = syntax::label_value(&value) {
             return Err(SdkError::InvalidMetadata(format!("invalid label value {value:?} for key {given:?}: {fault}")));
         }
+        let layers = [self.stored.labels(), &self.sent.marks.labels, &self.queued.marks.labels];
+        let is_new = !layers.iter().any(|labels| labels.contains_key(&key));
+        if is_new && layers.into_iter().flat_map(|labels| labels.keys()).collect::<BTreeSet<_>>().len() >= MAX_LABELS {
+            return Err(SdkError::InvalidMetadata(format!("a server may have {MAX_LABELS} labels")));
+        }
         self.queued.marks.labels.insert(key, value);
         Ok(())
     }
@@ -154,7 +164,7 @@ impl Outbox {
             return Err(SdkError::InvalidMetadata(format!("invalid annotation key {given:?}: {fault}")));
         }
         let layers = [self.stored.annotations(), &self.sent.marks.annotations, &self.queued.marks.annotations];
-        let merged: std::collections::BTreeMap<_, _> = layers.into_iter().flatten().chain([(&key, &value)]).collect();
+        let merged: BTreeMap<_, _> = layers.into_iter().flatten().chain([(&key, &value)]).collect();
         if merged.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > LIMIT {
             return Err(SdkError::InvalidMetadata(format!("annotations may hold {LIMIT} bytes in all")));
         }

@@ -127,7 +127,10 @@ pub fn stop_signal() -> io::Result<BoxFuture<'static, ()>> {
 }
 
 pub async fn connect() -> Result<Client> {
-    Client::try_default().await.context(UNREACHABLE)
+    let mut config = kube::Config::infer().await.context(UNREACHABLE)?;
+    // It would resend a write after a 504, and hide that the first may have landed.
+    config.default_retry = false;
+    Client::try_from(config).context(UNREACHABLE)
 }
 
 /// On every address of both IP families, or of IPv4 where the Pod has no other.

@@ -30,3 +30,13 @@ async fn a_game_that_runs_as_another_user_has_a_home_and_no_way_into_the_data_fo
     space.delete(Kind::GameServer, "game", DeleteParams::default()).await;
     until("its home is gone", async || !Path::new(home).exists()).await;
 }
+
+#[tokio::test]
+async fn a_game_that_may_not_enter_the_engines_folder_starts_at_home() {
+    let mut engine = Engine::prepare(&["--run-as=nobody"]);
+    fs::set_permissions(engine.scratch(), fs::Permissions::from_mode(0o700)).unwrap();
+    engine.up();
+    let space = Space::of(&engine).await;
+    space.create(game_server("game", script("[ `pwd` = $HOME ] && echo at home; exec sleep 600"))).await;
+    until("it reports", async || space.log("game", "game").await.contains("at home")).await;
+}

@@ -61,11 +61,14 @@ async fn a_new_machine_starts_from_a_backup_with_the_same_credentials() {
 
     new.up();
     Space::of(&new).await.fleet_has("arena", 2, 0).await;
-    let name = matchmaker
-        .grpc(new.allocator_url())
-        .allocate(stadion_api::proto::allocation::AllocationRequest::default())
-        .await;
-    let name = name.unwrap().into_inner().game_server_name;
+    let allocate = async || {
+        matchmaker
+            .grpc(new.allocator_url())
+            .allocate(stadion_api::proto::allocation::AllocationRequest::default())
+            .await
+            .ok()
+    };
+    let name = crate::support::eventually("it allocates", allocate).await.into_inner().game_server_name;
     assert!(gone.iter().all(|server| server.name() != name));
 }
 

@@ -43,9 +43,7 @@ async fn one_changed_byte_or_a_missing_file_is_noticed() {
     engine.signal(Signal::TERM);
 
     let path = engine.data().join("state.redb");
-    let mut contents = fs::read(&path).unwrap();
-    let places: Vec<_> = (0..contents.len()).filter(|at| contents[*at..].starts_with(b"landmark")).collect();
-    places.into_iter().for_each(|at| contents[at] = b'L');
+    let contents = spoil(fs::read(&path).unwrap());
     for damaged in [&contents[..], &contents[..contents.len() / 2]] {
         fs::write(&path, damaged).unwrap();
         for _ in 0..2 {
@@ -55,4 +53,36 @@ async fn one_changed_byte_or_a_missing_file_is_noticed() {
     }
     fs::remove_file(&path).unwrap();
     assert!(engine.run(UP).failure().contains("missing or empty"));
+}
+
+#[tokio::test]
+async fn damage_to_the_last_write_before_a_kill_does_not_bring_back_an_older_state() {
+    let mut engine = Engine::start(&[]);
+    let space = Space::of(&engine).await;
+    space.create(development_server("desk", json!({}))).await;
+    space.allocate(json!({"metadata": {"labels": {"match": "landmark"}}})).await;
+    engine.signal(Signal::KILL);
+
+    let path = engine.data().join("state.redb");
+    fs::write(&path, spoil(fs::read(&path).unwrap())).unwrap();
+    let refusal = engine.run(UP).failure();
+    assert!(refusal.contains("it lacks its last writes"), "{refusal}");
+    fs::remove_file(engine.data().join("state.redb.revision")).unwrap();
+    engine.up();
+    Space::of(&engine).await.server_in("desk", State::Ready).await;
+}
+
+#[tokio::test]
+async fn games_can_be_stopped_when_the_data_file_is_gone() {
+    let mut engine = Engine::start(&["--demo"]);
+    Space::of(&engine).await.fleet_has("demo", 3, 0).await;
+    engine.signal(Signal::KILL);
+    fs::remove_file(engine.data().join("state.redb")).unwrap();
+    assert!(engine.run("down").success().contains("Stopped 3 game server(s)"));
+}
+
+fn spoil(mut contents: Vec<u8>) -> Vec<u8> {
+    let places: Vec<_> = (0..contents.len()).filter(|at| contents[*at..].starts_with(b"landmark")).collect();
+    places.into_iter().for_each(|at| contents[at] = b'L');
+    contents
 }

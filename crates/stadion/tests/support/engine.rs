@@ -153,6 +153,10 @@ impl Engine {
         self.greeting.split(title).nth(1).unwrap().split_whitespace().next().unwrap()
     }
 
+    pub fn pid(&self) -> i32 {
+        self.process.as_ref().unwrap().id() as i32
+    }
+
     /// For SIGSTOP and SIGCONT, after which it is still ours to stop.
     pub fn nudge(&self, signal: Signal) {
         kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();

@@ -1,15 +1,11 @@
 //! Removes what has lost its reason to exist: dependents of deleted owners, the contents of deleted namespaces,
 //! and old Events.
 
-use std::{
-    collections::{HashSet, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use stadion_api::{json::array_mut, kinds::Kind, meta::Key};
+use stadion_api::{hash::HashSet, json::array_mut, kinds::Kind, meta::Key};
 use tokio::time::Instant;
 
 use super::{

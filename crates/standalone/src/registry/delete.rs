@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use serde::Deserialize;
 use serde_json::Value;
 use stadion_api::{
+    clock,
     json::{self, items, object_mut, text},
     kinds::Kind,
     meta::Time,
@@ -89,7 +90,7 @@ fn mark(kind: Kind, mut object: Value, options: &DeleteOptions) -> Value {
     let metadata = &mut object["metadata"];
     // A second deletion can shorten the grace period, never lengthen it.
     if earlier_grace.is_none_or(|earlier| grace < earlier) {
-        metadata["deletionTimestamp"] = json::encode(&Time(Timestamp::now() + SignedDuration::from_secs(grace)));
+        metadata["deletionTimestamp"] = json::encode(&Time(clock::now() + SignedDuration::from_secs(grace)));
         metadata["deletionGracePeriodSeconds"] = grace.into();
     }
     if let Some(policy) = options.propagation_policy {

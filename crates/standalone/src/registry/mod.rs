@@ -7,10 +7,9 @@ mod refusal;
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde_json::Value;
 use stadion_api::{
-    admission,
+    admission, clock,
     field::Problems,
     gates::Gates,
     json::{self, object_mut, text},
@@ -101,7 +100,7 @@ impl Registry {
         self.admit(kind, &mut object, None).map_err(|problems| Refusal::invalid(kind, key.name(), problems))?;
         let metadata = &mut object["metadata"];
         metadata["uid"] = uuid::Uuid::new_v4().to_string().into();
-        metadata["creationTimestamp"] = json::encode(&Time(Timestamp::now()));
+        metadata["creationTimestamp"] = json::encode(&Time(clock::now()));
         if !kind.is_built_in() {
             metadata["generation"] = 1.into();
         }

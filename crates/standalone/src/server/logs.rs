@@ -65,7 +65,8 @@ pub async fn serve(shared: &Shared, call: &Call<'_>) -> Result<Response, Refusal
     let ago = options.since_seconds.map(|seconds| Timestamp::now() - SignedDuration::from_secs(seconds.into()));
     options.since_time = options.since_time.or(ago);
 
-    let files = shared.folder.pod(pod.uid()).log(&options.container, options.previous);
+    let folder = shared.folder.as_ref().ok_or_else(Refusal::no_such_path)?;
+    let files = folder.pod(pod.uid()).log(&options.container, options.previous);
     let Ok(file) = File::open(&files.newer).await else { return Err(Refusal::bad_request(why_no_log(&pod, &options))) };
     let unread = tokio::fs::read(&files.older).await.unwrap_or_default();
     let reader = Reader { shared: shared.clone(), pod, options, files, file, unread, is_done: false };

@@ -24,7 +24,7 @@ use hyper_util::{
 use kube::Client;
 use serde_json::json;
 use stadion_api::{gates::Gates, kinds::Kind, meta::Key, names};
-use tokio::task::JoinSet;
+use tokio::{sync::Semaphore, task::JoinSet};
 use tower::ServiceBuilder;
 
 use self::request::Call;
@@ -39,13 +39,16 @@ use crate::{
 #[derive(Clone)]
 struct Shared {
     registry: Arc<Registry>,
-    folder: DataFolder,
+    /// Where logs are. `None` for a server in memory.
+    folder: Option<DataFolder>,
+    narrow_watches: Arc<Semaphore>,
+    broad_watches: Arc<Semaphore>,
 }
 
 /// Serves until it is dropped, which also closes the data file.
 pub struct ApiServer {
     shared: Shared,
-    _tasks: JoinSet<()>,
+    tasks: JoinSet<()>,
 }
 
 impl ApiServer {
@@ -55,8 +58,20 @@ impl ApiServer {
         if was_used && !folder.state_file().metadata().is_ok_and(|file| file.len() > 0) {
             return Err(OpenError::Lost);
         }
-        let registry =
-            Arc::new(Registry { durable: Store::open(&folder.state_file())?, events: Store::in_memory(), gates });
+        let mut server = Self::on(Store::open(&folder.state_file())?, Some(folder.clone()), gates).await?;
+        let socket = tokio::net::UnixListener::from_std(host::listen(&folder.api_socket())?)?;
+        let serving = axum::serve(socket, server.router()).into_future();
+        server.tasks.spawn(async move { drop(serving.await) });
+        Ok(server)
+    }
+
+    /// With no disk, thread or socket, for simulations.
+    pub async fn in_memory(gates: Gates) -> Self {
+        Self::on(Store::in_memory(), None, gates).await.expect("only a disk can fail")
+    }
+
+    async fn on(durable: Store, folder: Option<DataFolder>, gates: Gates) -> io::Result<Self> {
+        let registry = Arc::new(Registry { durable, events: Store::in_memory(), gates });
         for name in [names::DEFAULT_NAMESPACE, names::SYSTEM_NAMESPACE] {
             if registry.get(Kind::Namespace, &Key::new("", name)).is_err() {
                 let namespace = json!({"metadata": {"name": name}});
@@ -70,11 +85,9 @@ impl ApiServer {
         let mut tasks = JoinSet::new();
         tasks.spawn(collector::collect_garbage(registry.clone()));
         tasks.spawn(collector::sweep(registry.clone()));
-        let shared = Shared { registry, folder: folder.clone() };
-        let socket = tokio::net::UnixListener::from_std(host::listen(&folder.api_socket())?)?;
-        let serving = axum::serve(socket, router(&shared)).into_future();
-        tasks.spawn(async move { drop(serving.await) });
-        Ok(Self { shared, _tasks: tasks })
+        let [narrow_watches, broad_watches] =
+            [read::MAX_NARROW_WATCHES, read::MAX_BROAD_WATCHES].map(|limit| Arc::new(Semaphore::new(limit)));
+        Ok(Self { shared: Shared { registry, folder, narrow_watches, broad_watches }, tasks })
     }
 
     /// Whoever reaches it can run code, so it must be served only behind authentication.
@@ -121,7 +134,7 @@ async fn handle(State(shared): State<Shared>, request: Request) -> Result<Respon
     let (kind, is_collection) = (call.kind, call.name.is_empty());
     let has_home = !kind.is_namespaced() || !call.namespace.is_empty();
     match (head.method.clone(), call.subresource) {
-        (Method::GET, _) if is_collection && call.query.is_watch() => read::watch(registry, &call),
+        (Method::GET, _) if is_collection && call.query.is_watch() => read::watch(&shared, &call),
         (Method::GET, _) if is_collection => read::list(registry, &call),
         (Method::GET, "log") => logs::serve(&shared, &call).await,
         (Method::GET, "" | "status" | "scale") => read::get(registry, &call),

@@ -12,15 +12,17 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use stadion_api::{field, kinds::Kind};
 
-use super::{request::Call, table::Table};
+use super::{Shared, request::Call, table::Table};
 use crate::{
     registry::{Refusal, Registry},
-    store::{Event, Record, Watch},
+    store::{Event, Record, Watch, batch},
 };
 
 const BOOKMARK_PERIOD: Duration = Duration::from_secs(60);
 const DEFAULT_WATCH_SECONDS: u32 = 1800;
-const EVENTS_PER_CHUNK: usize = 128;
+/// Watches of one object are cheap, and each game has one. Every other watch is tried on every change of its kind.
+pub const MAX_NARROW_WATCHES: usize = 50_000;
+pub const MAX_BROAD_WATCHES: usize = 1000;
 
 pub fn json_response(body: impl Into<Body>) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], body.into()).into_response()
@@ -54,25 +56,33 @@ pub fn list(registry: &Registry, call: &Call) -> Result<Response, Refusal> {
     }
     Ok(match Table::asked_for(call) {
         Some(table) => Json(table.of(&records, revision)).into_response(),
-        None => list_response(call.kind, &records, revision),
+        None => list_response(call.kind, records, revision),
     })
 }
 
-pub fn list_response(kind: Kind, records: &[Arc<Record>], revision: u64) -> Response {
+pub fn list_response(kind: Kind, records: Vec<Arc<Record>>, revision: u64) -> Response {
     let version = kind.api_version();
     let head = format!(
         r#"{{"apiVersion":"{version}","kind":"{kind}List","metadata":{{"resourceVersion":"{revision}"}},"items":["#
     );
-    let items = records.iter().flat_map(|record| [b",", &record.json[..]]).skip(1);
-    json_response([head.as_bytes()].into_iter().chain(items).chain([&b"]}"[..]]).collect::<Vec<_>>().concat())
+    // The records' own bytes go out, so that many lists at once cost no copies of the store.
+    let items = records.into_iter().flat_map(|record| [Bytes::from(","), record.json.clone()]).skip(1);
+    let parts = [head.into()].into_iter().chain(items).chain(["]}".into()]);
+    json_response(Body::from_stream(stream::iter(parts).map(Ok::<_, Infallible>)))
 }
 
 fn expired(revision: &str) -> Refusal {
     Refusal::new(410, "Expired", format!("too old resource version: {revision}"))
 }
 
-pub fn watch(registry: &Arc<Registry>, call: &Call) -> Result<Response, Refusal> {
-    let (kind, query) = (call.kind, &call.query);
+pub fn watch(shared: &Shared, call: &Call) -> Result<Response, Refusal> {
+    let (registry, kind, query, filter) = (&shared.registry, call.kind, &call.query, call.filter()?);
+    let (seats, limit, what) = match filter.only_key() {
+        Some(_) => (&shared.narrow_watches, MAX_NARROW_WATCHES, "single objects"),
+        None => (&shared.broad_watches, MAX_BROAD_WATCHES, "collections"),
+    };
+    let too_many = |_| Refusal::new(429, "TooManyRequests", format!("{limit} watches of {what} are already open"));
+    let seat = seats.clone().try_acquire_owned().map_err(too_many)?;
     let start = match (query.send_initial_events, query.resource_version.as_str()) {
         (Some(true), _) | (None, "" | "0") => None,
         (Some(false), "" | "0") => Some(registry.store(kind).revision()),
@@ -80,7 +90,7 @@ pub fn watch(registry: &Arc<Registry>, call: &Call) -> Result<Response, Refusal>
             Some(text.parse().map_err(|_| Refusal::bad_request(format!("invalid resource version {text:?}")))?)
         }
     };
-    let Some(Watch { backlog, revision, events }) = registry.store(kind).watch(kind, call.filter()?, start) else {
+    let Some(Watch { mut backlog, revision, events }) = registry.store(kind).watch(kind, filter, start) else {
         let (_, status) = field::status_reply(&expired(&query.resource_version).0);
         return Ok(json_response(line("ERROR", status.to_string().as_bytes()).concat()));
     };
@@ -96,26 +106,25 @@ pub fn watch(registry: &Arc<Registry>, call: &Call) -> Result<Response, Refusal>
         }
         Bytes::from(chunk)
     };
-    let backlog = stream::iter(backlog).chunks(EVENTS_PER_CHUNK).map(encode);
+    let backlog =
+        stream::iter(std::iter::from_fn(move || (!backlog.is_empty()).then(|| batch(&mut backlog)))).map(encode);
     let backlog_end = (query.send_initial_events == Some(true)).then(|| bookmark(kind, revision, true));
 
     let wants_bookmarks = query.allow_watch_bookmarks && table.is_none();
-    let live = stream::unfold((events, registry.clone()), move |(mut events, registry)| async move {
-        let mut batch = Vec::new();
+    let live = stream::unfold((events, registry.clone(), seat), move |(events, registry, seat)| async move {
         let chunk = loop {
-            match tokio::time::timeout(BOOKMARK_PERIOD, events.recv_many(&mut batch, EVENTS_PER_CHUNK)).await {
-                Ok(0) => return None,
-                Ok(_) => break encode(batch),
+            match tokio::time::timeout(BOOKMARK_PERIOD, events.next()).await {
+                Ok(batch) => break encode(batch?),
                 Err(_) => {
                     // Read in this order, an empty queue proves that nothing up to the revision is unsent.
                     let revision = registry.store(kind).revision();
-                    if wants_bookmarks && events.is_empty() && !events.is_closed() {
+                    if wants_bookmarks && events.is_caught_up() {
                         break bookmark(kind, revision, false);
                     }
                 }
             }
         };
-        Some((chunk, (events, registry)))
+        Some((chunk, (events, registry, seat)))
     });
     let seconds = query.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_WATCH_SECONDS);
     let live = live.take_until(tokio::time::sleep(Duration::from_secs(seconds.into())));

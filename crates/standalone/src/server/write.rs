@@ -146,7 +146,7 @@ pub async fn delete(registry: &Registry, call: &Call<'_>, body: Body) -> Result<
     let outcomes = futures::future::join_all(deletions).await.into_iter();
     let deleted: Result<Vec<_>, _> =
         outcomes.filter(|outcome| !matches!(outcome, Err(refusal) if refusal.0.code == 404)).collect();
-    Ok(list_response(call.kind, &deleted?, revision))
+    Ok(list_response(call.kind, deleted?, revision))
 }
 
 /// They come in the body, or in the query when there is none.

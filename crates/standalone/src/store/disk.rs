@@ -1,6 +1,12 @@
 //! The data file: plain JSON in redb, under a format version.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 use serde_json::Value;
@@ -32,9 +38,29 @@ pub enum OpenError {
         "it is missing or empty in a folder that has been used: restore it, or remove the whole folder to start afresh"
     )]
     Lost,
+    #[error(
+        "it lacks its last writes, so it is damaged or an older copy: restore a backup, or remove {} to go on without them",
+        .0.display()
+    )]
+    Behind(PathBuf),
 }
 
-pub struct Disk(Database);
+pub struct Disk {
+    database: Database,
+    /// Holds the last revision that was answered. redb takes a damaged last commit for an unfinished one and falls
+    /// back to the one before, which only this shows. It is never synced, so it can lag but never lead.
+    witness: File,
+}
+
+fn witness_of(path: &Path) -> PathBuf {
+    path.with_added_extension("revision")
+}
+
+/// For a data file that goes back in time on purpose.
+pub fn forget_revision(path: &Path) -> io::Result<()> {
+    fs::remove_file(witness_of(path))
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
 
 pub struct Contents {
     pub revision: u64,
@@ -45,7 +71,9 @@ pub struct Contents {
 pub fn create_file(path: &Path, records: Vec<Arc<Record>>, revision: u64) -> Result<(), OpenError> {
     let changes: Vec<_> =
         records.into_iter().map(|new| Arc::new(Change { old: None, new, is_deletion: false })).collect();
-    Ok(Disk::open(path)?.0.commit_as(&changes, revision)?)
+    forget_revision(path)?;
+    Disk::open(path)?.0.commit_as(&changes, revision)?;
+    Ok(forget_revision(path)?)
 }
 
 impl Disk {
@@ -62,11 +90,15 @@ impl Disk {
             redb::Error::Corrupted(detail) => OpenError::Corrupt(detail),
             other => other.into(),
         };
-        let mut disk = Self(Database::builder().set_cache_size(CACHE_BYTES).create(path).map_err(explain)?);
-        disk.0.check_integrity().map_err(explain)?;
+        let mut database = Database::builder().set_cache_size(CACHE_BYTES).create(path).map_err(explain)?;
+        database.check_integrity().map_err(explain)?;
+        let disk = Self { database, witness: crate::folder::private_file().truncate(false).open(witness_of(path))? };
         let (format, revision) = disk.read_meta()?;
         if format > FORMAT {
             return Err(OpenError::Newer(format));
+        }
+        if fs::read(witness_of(path))?.try_into().is_ok_and(|answered| revision < u64::from_le_bytes(answered)) {
+            return Err(OpenError::Behind(witness_of(path)));
         }
         let records = disk.read_records()?.into_iter().collect::<Result<_, _>>().map_err(OpenError::Damaged)?;
         Ok((disk, Contents { revision, records }))
@@ -74,7 +106,7 @@ impl Disk {
 
     /// Sets up a new file.
     fn read_meta(&self) -> Result<(u64, u64), redb::Error> {
-        let transaction = self.0.begin_write()?;
+        let transaction = self.database.begin_write()?;
         let mut meta = transaction.open_table(META)?;
         let (format, revision) =
             (meta.get("format")?.map(|found| found.value()), meta.get("revision")?.map(|found| found.value()));
@@ -92,7 +124,7 @@ impl Disk {
             let object: Value = serde_json::from_slice(bytes).ok()?;
             Some(Record::new(Kind::of(text(&object["apiVersion"]), text(&object["kind"]))?, &object))
         };
-        let table = self.0.begin_read()?.open_table(OBJECTS)?;
+        let table = self.database.begin_read()?.open_table(OBJECTS)?;
         let rows =
             table.iter()?.map(|row| row.map(|(key, bytes)| decode(bytes.value()).ok_or_else(|| key.value().into())));
         Ok(rows.collect::<Result<_, _>>()?)
@@ -104,7 +136,7 @@ impl Disk {
     }
 
     fn commit_as(&self, changes: &[Arc<Change>], revision: u64) -> Result<(), redb::Error> {
-        let transaction = self.0.begin_write()?;
+        let transaction = self.database.begin_write()?;
         let mut objects = transaction.open_table(OBJECTS)?;
         for change in changes {
             let record = &change.new;
@@ -117,7 +149,8 @@ impl Disk {
         }
         drop(objects);
         transaction.open_table(META)?.insert("revision", revision)?;
-        Ok(transaction.commit()?)
+        transaction.commit()?;
+        Ok(self.witness.write_all_at(&revision.to_le_bytes(), 0)?)
     }
 }
 
@@ -130,7 +163,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("state.redb");
         let (disk, _) = Disk::open(&path).unwrap();
-        let transaction = disk.0.begin_write().unwrap();
+        let transaction = disk.database.begin_write().unwrap();
         transaction.open_table(META).unwrap().insert("format", FORMAT + 1).unwrap();
         transaction.commit().unwrap();
         drop(disk);

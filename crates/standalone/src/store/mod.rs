@@ -4,11 +4,12 @@
 //! a watcher or the writer's caller, before it is on disk.
 
 mod disk;
+mod feed;
 mod record;
 mod shelf;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::VecDeque,
     path::Path,
     sync::{Arc, mpsc as sync_mpsc},
     thread::JoinHandle,
@@ -16,14 +17,19 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use stadion_api::{kinds::Kind, meta::Key};
+use stadion_api::{
+    clock,
+    hash::{HashMap, HashSet},
+    kinds::Kind,
+    meta::Key,
+};
 use tokio::sync::{mpsc, watch};
 
 use self::{disk::Disk, shelf::Shelf};
 pub use self::{
-    disk::{OpenError, create_file},
+    disk::{OpenError, create_file, forget_revision},
+    feed::{Event, Feed, batch},
     record::{Change, FieldTest, Filter, Record},
-    shelf::Event,
 };
 
 pub type Place = (Kind, Key);
@@ -38,10 +44,10 @@ pub enum WriteError {
 
 pub struct Watch {
     /// What the watcher missed, or every current object as an addition.
-    pub backlog: Vec<Event>,
+    pub backlog: VecDeque<Event>,
     /// The revision that the backlog reaches.
     pub revision: u64,
-    pub events: mpsc::Receiver<Event>,
+    pub events: Arc<Feed>,
 }
 
 #[derive(Default)]
@@ -130,7 +136,7 @@ impl Store {
 
     /// For what need not outlive the engine. Revisions start from the clock, so those of an earlier run are stale.
     pub fn in_memory() -> Self {
-        Self::with(State::starting_at(jiff::Timestamp::now().as_microsecond().unsigned_abs()))
+        Self::with(State::starting_at(clock::now().as_microsecond().unsigned_abs()))
     }
 
     fn with(state: State) -> Self {

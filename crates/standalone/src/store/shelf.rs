@@ -1,31 +1,35 @@
 //! The committed objects of one kind, their recent history and their watchers.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
-    sync::Arc,
+    collections::{BTreeMap, VecDeque},
+    sync::{Arc, Weak},
 };
 
-use stadion_api::meta::Key;
-use tokio::sync::mpsc;
+use stadion_api::{hash::HashMap, meta::Key};
 
-use super::record::{Change, Filter, Record};
+use super::{
+    feed::{Event, Feed},
+    record::{Change, Filter, Record},
+};
 
-/// How many changes back a watch may resume.
+/// How far back a watch may resume, in changes and in their bytes.
 const HISTORY: usize = 4096;
-/// A watcher this far behind is dropped. It then resumes, or lists again.
-const WATCH_BACKLOG: usize = 16_384;
-
-pub type Event = (&'static str, Arc<Record>);
+const HISTORY_BYTES: usize = 32 << 20;
 
 struct Watcher {
     filter: Filter,
-    events: mpsc::Sender<Event>,
+    feed: Weak<Feed>,
+}
+
+fn weight(change: &Change) -> usize {
+    change.old.iter().chain([&change.new]).map(|record| record.json.len()).sum()
 }
 
 #[derive(Default)]
 pub struct Shelf {
     pub records: BTreeMap<Key, Arc<Record>>,
     history: VecDeque<Arc<Change>>,
+    history_bytes: usize,
     /// No change up to this revision is in the history.
     pub forgotten: u64,
     /// Watchers of one object are filed under its key, so that a change costs nothing for the others.
@@ -52,34 +56,39 @@ impl Shelf {
             self.records.insert(key.clone(), change.new.clone());
         }
         self.history.push_back(change.clone());
-        if self.history.len() > HISTORY {
-            self.forgotten = self.history.pop_front().map_or(0, |oldest| oldest.new.revision);
+        self.history_bytes += weight(change);
+        while (self.history.len() > HISTORY || self.history_bytes > HISTORY_BYTES)
+            && let Some(oldest) = self.history.pop_front()
+        {
+            self.history_bytes -= weight(&oldest);
+            self.forgotten = oldest.new.revision;
         }
         for group in [None, Some(key.clone())] {
             if let Some(watchers) = self.watchers.get_mut(&group) {
                 watchers.retain(|watcher| {
                     let event_type = watcher.filter.event_type(change);
-                    event_type
-                        .is_none_or(|event_type| watcher.events.try_send((event_type, change.new.clone())).is_ok())
+                    event_type.is_none_or(|event_type| {
+                        watcher.feed.upgrade().is_some_and(|feed| feed.push((event_type, change.new.clone())))
+                    })
                 });
             }
         }
     }
 
-    pub fn events_after(&self, revision: u64, filter: &Filter) -> Vec<Event> {
+    pub fn events_after(&self, revision: u64, filter: &Filter) -> VecDeque<Event> {
         let later = self.history.range(self.history.partition_point(|change| change.new.revision <= revision)..);
         later.filter_map(|change| Some((filter.event_type(change)?, change.new.clone()))).collect()
     }
 
-    pub fn subscribe(&mut self, filter: Filter) -> mpsc::Receiver<Event> {
-        let (events, receiver) = mpsc::channel(WATCH_BACKLOG);
-        self.watchers.entry(filter.only_key()).or_default().push(Watcher { filter, events });
-        receiver
+    pub fn subscribe(&mut self, filter: Filter) -> Arc<Feed> {
+        let feed = Arc::default();
+        self.watchers.entry(filter.only_key()).or_default().push(Watcher { filter, feed: Arc::downgrade(&feed) });
+        feed
     }
 
     pub fn forget_closed_watchers(&mut self) {
         self.watchers.retain(|_, watchers| {
-            watchers.retain(|watcher| !watcher.events.is_closed());
+            watchers.retain(|watcher| watcher.feed.strong_count() > 0);
             !watchers.is_empty()
         });
     }

@@ -56,6 +56,13 @@ data:
   {{- range $file, $pem := . }}
   {{ quote $file }}: {{ b64enc $pem }}
   {{- end }}
+  {{- /* Agones listed these two, so leaving them out would make Helm remove them and lock matchmakers out. */}}
+  {{- $live := lookup "v1" "Secret" $.Release.Namespace "allocator-client-ca" | dig "data" dict }}
+  {{- range $file, $pem := pick $live "allocator-client.default.crt" "client-ca.crt" }}
+  {{- if not (hasKey $v.clientCAs $file) }}
+  {{ quote $file }}: {{ $pem }}
+  {{- end }}
+  {{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

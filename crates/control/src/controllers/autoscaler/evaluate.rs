@@ -2,10 +2,10 @@
 
 use std::{cell::Cell, sync::Arc};
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use stadion_api::{
     autoscaler::{FleetAutoscaler, Policy},
+    clock,
     fleet::Fleet,
     game_server::GameServer,
     gates::Gates,
@@ -93,7 +93,7 @@ impl Evaluator {
             must_wait.set(is_early);
             if is_early { Vec::new() } else { self.idle_servers(fleet) }
         };
-        let facts = Facts { fleet, gates: self.gates, now: Timestamp::now(), idle_servers: &idle_servers };
+        let facts = Facts { fleet, gates: self.gates, now: clock::now(), idle_servers: &idle_servers };
         Some(autoscale::judge(policy, &facts)).filter(|_| !must_wait.get())
     }
 

@@ -2,15 +2,16 @@
 
 mod evaluate;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 use stadion_api::{
     autoscaler::{AutoscalerStatus, FleetAutoscaler, PolicyType},
+    clock,
     events::Recorder,
     fleet::{Fleet, Totals},
+    hash::HashMap,
     meta::{Key, Object, Time},
 };
 use stadion_planning::autoscale::{self, Decision};
@@ -181,7 +182,7 @@ impl Controller {
                 "AutoScalingFleet",
                 format!("Scaling fleet {name} from {from} to {replicas}"),
             );
-            status.last_scale_time = Some(Time(Timestamp::now()));
+            status.last_scale_time = Some(Time(clock::now()));
         }
         if is_limited && (replicas != from || !old.scaling_limited) {
             self.events.warning(

@@ -45,6 +45,8 @@ pub async fn prepare(machine: &Machine, slim: &Pod, folder: &PodFolder) -> Resul
             .map_err(|error| Obstacle::general(format!("cannot make a home: {error}")))?,
         None => folder.home(),
     };
+    let is_shut_out = machine.run_as.is_some_and(|account| !account.may_enter(&machine.start_folder));
+    let start_folder = if is_shut_out { &home } else { &machine.start_folder };
     let base = [
         ("PATH", format!("{}:{SYSTEM_PATH}", own_programs.display())),
         ("HOME", home.display().to_string()),
@@ -91,7 +93,7 @@ pub async fn prepare(machine: &Machine, slim: &Pod, folder: &PodFolder) -> Resul
                 command,
                 variables,
                 search_path,
-                working_folder: machine.start_folder.join(text(&container["workingDir"])),
+                working_folder: start_folder.join(text(&container["workingDir"])),
                 startup_probe: probe(&container["startupProbe"], container, slim).map_err(obstacle)?,
                 liveness_probe: probe(&container["livenessProbe"], container, slim).map_err(obstacle)?,
             });

@@ -1,0 +1,61 @@
+//! Stores an allocation at most once, whatever becomes of the replies.
+
+use std::time::Duration;
+
+use stadion_api::{
+    game_server::{GameServer, State},
+    meta::Object,
+    patch,
+};
+
+use crate::cache::Cache;
+
+/// With doubling pauses, they span 2.5 s.
+const ATTEMPTS: u32 = 8;
+
+#[derive(PartialEq)]
+pub enum Outcome {
+    Landed,
+    /// It did not land, and never can.
+    LostRace,
+    /// The same, and the newer version could not be read.
+    Outdated,
+    Refused(String),
+    /// It may have landed, so it must not be made again.
+    Failed(String),
+}
+
+pub async fn write(servers: &Cache<GameServer>, stored: &GameServer, result: &GameServer) -> Outcome {
+    let key = stored.key();
+    let patch = patch::server_patch(stored, result).unwrap_or_else(|| patch::guarded(stored, Default::default()));
+    let (mut attempt, mut may_have_landed) = (1, false);
+    loop {
+        let error = match servers.patch(&key, &patch).await {
+            Ok(_) => return Outcome::Landed,
+            Err(error) if error.is_conflict() || error.is_not_found() => match servers.refresh(&key).await {
+                Ok(live) if may_have_landed => return by_stamp(live.as_deref(), stored, result),
+                Ok(_) => return Outcome::LostRace,
+                Err(_) if !may_have_landed => return Outcome::Outdated,
+                Err(error) => error,
+            },
+            Err(error) if error.is_permanent() && !may_have_landed => return Outcome::Refused(error.to_string()),
+            Err(error) => error,
+        };
+        if attempt == ATTEMPTS {
+            return Outcome::Failed(error.to_string());
+        }
+        may_have_landed |= error.code().is_none();
+        tokio::time::sleep(Duration::from_millis(10 << attempt)).await;
+        attempt += 1;
+    }
+}
+
+/// What became of a write whose reply was lost.
+fn by_stamp(live: Option<&GameServer>, stored: &GameServer, result: &GameServer) -> Outcome {
+    let is_playing = |server: &GameServer| server.status.state == State::Allocated && !server.is_deleting();
+    match live {
+        Some(live) if live.last_allocated() == stored.last_allocated() => Outcome::LostRace,
+        Some(live) if live.last_allocated() == result.last_allocated() && is_playing(live) => Outcome::Landed,
+        _ => Outcome::Failed("the reply to its write was lost, and the server has changed since".into()),
+    }
+}
