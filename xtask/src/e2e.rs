@@ -57,6 +57,7 @@ fn install_and_test() -> Result<()> {
             "--",
             "--test-threads",
             threads,
+            "--show-output",
         ];
         if execute(cluster(&test).env("STADION_TEST_IMAGE", &name)).is_err() {
             failed.push(suite);

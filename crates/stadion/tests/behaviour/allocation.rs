@@ -144,3 +144,15 @@ async fn the_player_filter_chooses_by_free_slots() {
     assert_eq!(space.allocate(party.clone()).await.name(), "squad");
     assert_eq!(space.request(party).await.game_server_name, "");
 }
+
+#[tokio::test]
+async fn a_server_with_no_room_for_annotations_is_passed_over() {
+    let space = pool(2, json!({})).await;
+    let annotation = |key: &str, bytes| json!({"metadata": {"annotations": {key: "x".repeat(bytes)}}});
+    space.patch(Kind::GameServer, "server-0", annotation("notes", 250_000)).await;
+    assert_eq!(space.request(annotation("roster", 20_000)).await.game_server_name, "server-1");
+    let refusal =
+        space.raw(Kind::GameServerAllocation).create(&space.name, json!({"spec": annotation("roster", 20_000)})).await;
+    assert!(refusal.unwrap_err().to_string().contains("Too long"));
+    assert_eq!(space.request(json!({})).await.game_server_name, "server-0");
+}

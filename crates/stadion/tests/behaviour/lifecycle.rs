@@ -7,7 +7,7 @@ use stadion_api::{
     pod::Pod,
 };
 
-use crate::support::{Space, demo_game, development_server, game_server, talk};
+use crate::support::{PaperNode, Space, demo_game, development_server, fleet, game_server, talk, until};
 
 #[tokio::test]
 async fn a_server_plays_a_match_and_leaves_nothing_behind() {
@@ -61,12 +61,18 @@ async fn a_game_that_exits_beside_a_living_container_is_noticed() {
         .unwrap()
         .push(json!({"name": "other", "container": "neighbour", "containerPort": 7655}));
     (spec["container"], spec["health"]) = ("game".into(), json!({"disabled": true}));
-    space.create(game_server("pair", spec)).await;
+    space.create(game_server("pair", spec.clone())).await;
 
     talk(&space.server_in("pair", State::Ready).await, "CRASH").await;
     let mut pair = space.server_in("pair", State::Unhealthy).await;
     pair.status.ports.remove(0);
     assert_eq!(talk(&pair, "still here?").await, "pair: still here?");
+
+    space.create(fleet("pairs", 1, spec)).await;
+    let first = space.fleet_has("pairs", 1, 0).await.remove(0);
+    talk(&first, "CRASH").await;
+    space.wait_gone(Kind::GameServer, first.name()).await;
+    space.fleet_has("pairs", 1, 0).await;
 }
 
 #[tokio::test]
@@ -125,4 +131,23 @@ async fn a_development_server_is_ready_without_a_pod() {
     let mut dynamic = game_server("wrong", demo_game(&[]));
     dynamic["metadata"]["annotations"] = json!({"agones.dev/dev-address": "127.0.0.1"});
     assert!(space.try_create(dynamic).await.unwrap_err().to_string().contains("PortPolicy must be Static"));
+}
+
+#[tokio::test]
+async fn a_match_outlives_a_blink_of_its_nodes_address_and_follows_a_change() {
+    let space = Space::new().await;
+    let node = PaperNode::new(&space, "192.0.2.1").await;
+    space.create(fleet("arena", 3, node.game())).await;
+    node.playing(|_| true, space.fleet_has("arena", 3, 0)).await;
+    let playing = space.allocate(json!({})).await;
+
+    node.set_public_address(None).await;
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    assert_eq!(space.allocate(json!({})).await.status.address, "192.0.2.1");
+    node.set_public_address(Some("192.0.2.1")).await;
+    node.set_public_address(Some("192.0.2.2")).await;
+    let has_moved = |server: &GameServer| server.status.address == "192.0.2.2";
+    until("every server has the new address", async || space.list().await.iter().all(has_moved)).await;
+    assert_eq!(space.request(json!({})).await.address, "192.0.2.2");
+    assert_eq!(space.get::<GameServer>(playing.name()).await.unwrap().status.state, State::Allocated);
 }

@@ -5,5 +5,6 @@ mod allocation;
 mod autoscaler;
 mod fleets;
 mod lifecycle;
+mod rollouts;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,7 +1,13 @@
-use serde_json::json;
-use stadion_api::{game_server::State, kinds::Kind};
+use std::{collections::HashSet, time::Duration};
 
-use crate::support::{Space, demo_game, game_server, tool};
+use serde_json::json;
+use stadion_api::{
+    game_server::{GameServer, State},
+    kinds::Kind,
+    meta::Object,
+};
+
+use crate::support::{Space, demo_game, development_server, fleet, game_server, tool};
 
 #[tokio::test]
 async fn a_game_runs_under_restricted_pod_security_and_sees_no_token() {
@@ -58,4 +64,39 @@ fn each_account_may_do_only_its_own_job() {
         let answer = tool(&format!("kubectl auth can-i {action} --as system:serviceaccount:{account}")).out;
         assert_eq!(answer.trim(), if is_allowed { "yes" } else { "no" }, "{account}: {action}");
     }
+}
+
+#[tokio::test]
+async fn a_quota_is_named_and_waited_out_with_few_creations() {
+    let space = Space::new().await;
+    let kubectl = |words: &str| tool(&format!("kubectl -n {} {words}", space.name)).success();
+    kubectl("create quota small --hard=pods=2");
+    kubectl("wait quota/small --for=jsonpath={.status.hard.pods}=2");
+    space.create(fleet("arena", 5, demo_game(&[]))).await;
+    let (mut made, mut refused) = (HashSet::new(), None);
+    for _ in 0..90 {
+        let servers = space.list::<GameServer>().await;
+        made.extend(servers.iter().map(Object::key));
+        refused = servers.into_iter().find(|server| server.status.state == State::Error).or(refused);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    assert!(space.event(refused.unwrap().name(), "Error").await.contains("exceeded quota: small"));
+    assert!(made.len() <= 20, "{} servers were made", made.len());
+    kubectl("delete quota small");
+    space.fleet_has("arena", 5, 0).await;
+}
+
+#[tokio::test]
+async fn a_server_that_becomes_unreadable_blocks_no_allocation() {
+    let space = Space::new().await;
+    for name in ["a", "b", "c"] {
+        space.create(development_server(name, json!({}))).await;
+        space.server_in(name, State::Ready).await;
+    }
+    // Kubernetes takes this for a time. The server is first in line.
+    space.patch(Kind::GameServer, "a", json!({"status": {"reservedUntil": "2030-01-01T00:00:00+99:99"}})).await;
+    assert_eq!(space.request(json!({})).await.game_server_name, "b");
+    assert_eq!(space.allocate(json!({})).await.name(), "c");
+    space.patch(Kind::GameServer, "a", json!({"status": {"reservedUntil": null}})).await;
+    assert_eq!(space.allocate(json!({})).await.name(), "a");
 }

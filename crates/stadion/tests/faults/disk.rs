@@ -27,7 +27,7 @@ int fdatasync(int file) {
     return syscall(SYS_fdatasync, file);
 }"#;
 
-fn with_faulty_sync() -> (Engine, PathBuf) {
+pub fn with_faulty_sync() -> (Engine, PathBuf) {
     let mut engine = Engine::prepare(&[]);
     let (library, fault) = (engine.scratch().join("faulty.so"), engine.scratch().join("fault"));
     Output::of(Command::new("cc").args(["-shared", "-fPIC", "-xc", "-", "-o"]).arg(&library), FAULTY_SYNC.as_bytes())

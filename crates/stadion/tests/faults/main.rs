@@ -2,6 +2,7 @@
 
 mod disk;
 mod kills;
+mod limits;
 mod run_as;
 #[path = "../support/mod.rs"]
 mod support;

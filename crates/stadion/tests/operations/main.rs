@@ -2,10 +2,11 @@
 
 mod autopilot;
 mod doctor;
+mod load;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::{cell::Cell, collections::HashSet};
+use std::{cell::Cell, collections::HashSet, time::Duration};
 
 use futures::{StreamExt, future::join_all, stream};
 use k8s_openapi::api::core::v1::Secret;
@@ -21,7 +22,7 @@ use stadion_api::{
 use stadion_control::tls::Authority;
 
 use crate::support::{
-    Matchmaker, Space, cluster_image, demo_game, development_server, game_server, service_ip, talk, tool,
+    Matchmaker, Space, cluster_image, demo_game, development_server, fleet, game_server, service_ip, talk, tool,
     tool_with_input, until,
 };
 
@@ -33,8 +34,16 @@ fn leader(lease: &str) -> String {
     system(&format!("get lease agones-{lease}-lock -o jsonpath={{.spec.holderIdentity}}"))
 }
 
-fn helm(command: &str, mut values: Value) {
-    let image = cluster_image().unwrap();
+fn kill(pod: &str) {
+    let container = system(&format!("get {pod} -o jsonpath={{.status.containerStatuses[0].containerID}}"));
+    tool(&format!("xtask/cluster kill {}", container.trim_start_matches("containerd://"))).success();
+}
+
+fn helm(command: &str, values: Value) {
+    helm_with(&cluster_image().unwrap(), command, values);
+}
+
+fn helm_with(image: &str, command: &str, mut values: Value) {
     let (repository, tag) = image.split_once(':').unwrap();
     values["image"] = json!({"repository": repository, "tag": tag});
     tool_with_input(
@@ -69,52 +78,57 @@ async fn a_doctor_names_what_is_broken_and_what_a_takeover_would_lose() {
 #[tokio::test]
 async fn a_stopping_controller_hands_over_and_losses_meanwhile_are_noticed() {
     let space = Space::new().await;
-    space.create(game_server("victim", demo_game(&[]))).await;
-    space.server_in("victim", State::Ready).await;
+    space.create(fleet("arena", 2, demo_game(&[]))).await;
+    space.allocate(json!({})).await;
+    let victims = space.fleet_has("arena", 1, 1).await;
     let old = leader("controller");
     system(&format!("delete pod {old}"));
     assert_ne!(leader("controller"), old, "the Lease was not released");
 
     system("scale deployment agones-controller --replicas=0");
     system("wait --for=delete pod -l agones.dev/role=controller --timeout=90s");
-    tool(&format!("kubectl -n {} delete pod victim", space.name)).success();
+    tool(&format!("kubectl -n {} delete pods --all", space.name)).success();
     system("scale deployment agones-controller --replicas=2");
-    space.server_in("victim", State::Unhealthy).await;
+    for victim in &victims {
+        space.wait_gone(Kind::GameServer, victim.name()).await;
+    }
+    space.fleet_has("arena", 2, 0).await;
+    let given = space.allocate(json!({})).await;
+    assert!(victims.iter().all(|victim| victim.name() != given.name()));
 }
 
 #[tokio::test]
-async fn b_rolling_every_front_end_and_processor_fails_no_allocation() {
-    let space = Space::new().await;
-    let request = shared_server(&space).await;
-    let (matchmaker, url) = (Matchmaker::of(&space).await, allocator_url());
-    let rolling = tokio::task::spawn_blocking(|| {
-        let deployments = "deployment agones-processor agones-allocator agones-extensions";
-        let old = system("get pods -l app=agones,agones.dev/role!=controller,agones.dev/role!=ping -o name")
-            .replace('\n', " ");
-        system(&format!("rollout restart {deployments}"));
+async fn b_an_upgrade_of_every_component_fails_no_allocation() {
+    let upgrade = || {
+        let (image, old) = (cluster_image().unwrap(), system("get pods -l app=agones -o name").replace('\n', " "));
+        tool(&format!("xtask/cluster tag {image} {image}-next")).success();
+        helm_with(&format!("{image}-next"), "helm upgrade", json!({}));
         system(&format!("wait --for=delete --timeout=180s {}", old.trim()));
-    });
-    let (client, seats) = (matchmaker.grpc(&url), Cell::new(0));
-    let by_resource = json!({"selectors": [{"gameServerState": "Allocated"}], "counters": {"seats": {"action": "Increment", "amount": 1}}});
-    let caller = async |uses_grpc: bool| {
-        while !rolling.is_finished() {
-            if uses_grpc {
-                match client.clone().allocate(request.clone()).await {
-                    // It was still unsent when GOAWAY came. Google's gRPC clients resend these by themselves, and tonic
-                    // does not. The final count shows that none was acted on.
-                    Err(status) if status.code() == tonic::Code::Cancelled => continue,
-                    answer => drop(answer.unwrap()),
-                }
-            } else {
-                space.request(by_resource.clone()).await;
-            }
-            seats.set(seats.get() + 1);
-            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    };
+    assert_eq!(load::during("an upgrade", upgrade).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn b_killing_any_component_or_the_api_server_breaks_no_promise() {
+    let slowly = |act: fn()| {
+        move || {
+            std::thread::sleep(Duration::from_secs(1));
+            act();
+            std::thread::sleep(Duration::from_secs(5));
+            tool("xtask/cluster settle").success();
         }
     };
-    join_all([true, true, true, false].map(caller)).await;
-    rolling.await.unwrap();
-    assert_eq!(space.get::<GameServer>("shared").await.unwrap().status.counters["seats"].count, seats.get());
+    let failures = load::during("a killed controller", slowly(|| kill(&format!("pod/{}", leader("controller"))))).await;
+    assert_eq!(failures, [""; 0]);
+    load::during("a killed processor", slowly(|| kill(&format!("pod/{}", leader("processor"))))).await;
+    let front_ends = || {
+        system("get pods -l agones.dev/role=extensions -o name")
+            .lines()
+            .chain(system("get pods -l agones.dev/role=allocator -o name").lines())
+            .for_each(kill)
+    };
+    load::during("every front end killed", slowly(front_ends)).await;
+    load::during("a restarted API server", slowly(|| drop(tool("xtask/cluster restart-api").success()))).await;
 }
 
 #[tokio::test]
@@ -122,13 +136,12 @@ async fn c_a_standby_processor_serves_while_a_dead_leader_still_holds_the_lease(
     let space = Space::new().await;
     let request = shared_server(&space).await;
     let mut client = Matchmaker::of(&space).await.grpc(&allocator_url());
-    let container =
-        system(&format!("get pod {} -o jsonpath={{.status.containerStatuses[0].containerID}}", leader("processor")));
+    let pod = format!("pod/{}", leader("processor"));
     // Under another name the Lease stays held, though the kubelet restarts the killed container within a second.
     system(
         r#"patch lease agones-processor-lock --type=merge -p {"spec":{"holderIdentity":"dead","leaseDurationSeconds":3600}}"#,
     );
-    tool(&format!("xtask/cluster kill {}", container.trim_start_matches("containerd://"))).success();
+    kill(&pod);
     until("an allocation succeeds", async || client.allocate(request.clone()).await.is_ok()).await;
     assert_eq!(leader("processor"), "dead");
     system("delete lease agones-processor-lock");

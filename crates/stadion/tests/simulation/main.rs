@@ -9,6 +9,7 @@ mod referee;
 mod storm;
 #[path = "../support/mod.rs"]
 mod support;
+mod takeover;
 
 use std::{cell::Cell, env, ops::Range, panic, sync::Once, thread};
 
@@ -94,4 +95,9 @@ fn a_seed_replays_its_run() {
     let [first, again, other] = [1, 1, 2].map(|seed| simulate(seed, async |referee| storm::play(referee, 40).await).0);
     assert_eq!(first.iter().zip(&again).find(|(first, again)| first != again), None);
     assert!(first.len() == again.len() && first != other);
+}
+
+#[test]
+fn taking_over_from_agones_touches_no_server_and_rolls_no_fleet() {
+    assert!(simulate(0, takeover::play).1);
 }

@@ -15,7 +15,7 @@ use stadion_api::{
     gates::Gates,
     kinds::Kind,
     meta::{Key, Object},
-    pod::Pod,
+    pod::{Phase, Pod},
     remote::{Remote, Seen},
 };
 use stadion_planning::sdk::Wish;
@@ -155,7 +155,11 @@ impl Nodes {
         let binding = json!({"target": {"name": node}}).to_string().into();
         let bind =
             |to: kube::core::Request| to.create_subresource("binding", key.name(), &PostParams::default(), binding);
-        if pod.spec.node_name.is_empty() && self.remote(Kind::Pod).call::<Value>(key.namespace(), bind).await.is_err() {
+        if pod.status.phase == Phase::Running {
+            // It was there before the run, with an SDK server of its own.
+            return;
+        }
+        if self.remote(Kind::Pod).call::<Value>(key.namespace(), bind).await.is_err() {
             return;
         }
         self.report(&key, "Running", json!({"running": {}})).await;

@@ -171,6 +171,7 @@ async fn check_fleets(client: &Client, referee: &Referee) {
     );
     for server in &servers {
         assert!(!referee.is_over(&server.key()), "{} is dead and still {}", server.name(), server.status.state);
+        assert!(server.status.state == State::Ready || server.label("endless").is_some(), "{} is stuck", server.name());
     }
     for fleet in list::<Fleet>(client).await {
         let name = fleet.name();

@@ -12,9 +12,9 @@ use std::{
 
 use kube::api::{DeleteParams, ListParams};
 use serde_json::json;
-use stadion_api::{game_server::GameServer, kinds::Kind};
+use stadion_api::{game_server::GameServer, kinds::Kind, meta::Object};
 
-use crate::support::{Engine, Space, autoscaler, demo_game, fleet, talk};
+use crate::support::{Engine, Space, autoscaler, demo_game, fleet, talk, until};
 
 const SIZE: i32 = 8;
 const MEASURES: [&str; 6] = ["memory, KiB", "descriptors", "threads", "child processes", "disk, KiB", "Events"];
@@ -26,6 +26,10 @@ async fn churn(space: &Space, name: &str) {
     for (turn, ending) in ["EXIT", "CRASH", "READY"].into_iter().cycle().take(18).enumerate() {
         let playing: GameServer =
             space.allocate(json!({"metadata": {"labels": {"match": format!("{name}-{turn}")}}})).await;
+        // A Ready that comes before the game has heard of its match does not end the match.
+        let last_state = async || space.log(playing.name(), "game").await.rsplit("state: ").next().map(String::from);
+        until("the game has heard", async || last_state().await.is_some_and(|state| state.starts_with("Allocated")))
+            .await;
         talk(&playing, ending).await;
         tokio::time::sleep(Duration::from_millis(200)).await;
     }

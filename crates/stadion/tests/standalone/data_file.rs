@@ -5,9 +5,9 @@ use std::{fs, io::Read};
 use flate2::read::GzDecoder;
 use rustix::process::Signal;
 use serde_json::json;
-use stadion_api::{autoscaler::FleetAutoscaler, game_server::State};
+use stadion_api::{autoscaler::FleetAutoscaler, game_server::State, kinds::Kind};
 
-use crate::support::{Engine, Space, development_server};
+use crate::support::{Engine, Space, demo_game, development_server, fleet};
 
 /// Written by release 0.1.0 with the simulated runtime. Every later release must open it.
 const FORMAT_1: &[u8] = include_bytes!("../samples/format-1.redb.gz");
@@ -85,4 +85,26 @@ fn spoil(mut contents: Vec<u8>) -> Vec<u8> {
     let places: Vec<_> = (0..contents.len()).filter(|at| contents[*at..].starts_with(b"landmark")).collect();
     places.into_iter().for_each(|at| contents[at] = b'L');
     contents
+}
+
+#[tokio::test]
+async fn one_malformed_stored_server_harms_no_other() {
+    let mut engine = Engine::start(&["--runtime=simulated"]);
+    let space = Space::of(&engine).await;
+    space.create(fleet("arena", 3, demo_game(&[]))).await;
+    space.fleet_has("arena", 3, 0).await;
+    engine.signal(Signal::TERM);
+    engine.run("backup saved").success();
+    let saved = fs::read_to_string(engine.scratch().join("saved")).unwrap();
+    fs::write(engine.scratch().join("saved"), saved.replacen(r#""state":"Ready""#, r#""state":["Ready"]"#, 1)).unwrap();
+    engine.run("restore saved").success();
+
+    engine.up();
+    let space = Space::of(&engine).await;
+    space.patch(Kind::Fleet, "arena", json!({"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})).await;
+    for _ in 0..3 {
+        space.allocate(json!({"selectors": [{"matchLabels": {"version": "2"}}]})).await;
+    }
+    assert!(fs::read_to_string(engine.scratch().join("engine.log")).unwrap().contains("unreadable GameServer"));
+    assert_eq!(engine.run("get gameservers").success().lines().count(), 5);
 }

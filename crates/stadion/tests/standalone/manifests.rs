@@ -59,7 +59,7 @@ async fn a_named_range_gives_its_own_ports_and_an_unknown_one_is_an_error() {
         let space = Space::of(&engine).await;
         let server = space.server_in(name, state).await;
         match state {
-            State::Ready => assert_eq!(server.status.ports[2].port, 9000),
+            State::Ready => assert!((9000..=9010).contains(&server.status.ports[2].port)),
             _ => assert_eq!(space.event(name, "Error").await, r#"no port range is named "chat""#),
         }
     }

@@ -11,7 +11,7 @@ use stadion_api::{
 
 use crate::{
     script,
-    support::{Space, eventually, game_server, rest},
+    support::{Space, demo_game, eventually, game_server, rest, talk},
 };
 
 struct Game {
@@ -136,14 +136,23 @@ async fn counters_and_lists_answer_at_once_and_are_then_stored() {
 #[tokio::test]
 async fn every_watch_starts_with_the_present_and_outlasts_the_others() {
     let game = Game::start().await;
+    game.ok(Method::POST, "/allocate", "").await;
+    let state = async || game.ok(Method::GET, "/gameserver", "").await["status"]["state"].take();
+    crate::support::until("it is Allocated", async || state().await == "Allocated").await;
     let client = Client::try_from(game.sdk.clone()).unwrap();
-    let mut watches = Vec::new();
+    let address = format!("ws://{}/watch/gameserver", game.sdk.cluster_url.authority().unwrap());
+    let (socket, _) = tokio_tungstenite::connect_async(address).await.unwrap();
+    let mut socket = socket
+        .map(|frame| serde_json::from_slice::<Value>(&frame.unwrap().into_data()).unwrap()["result"].take())
+        .boxed();
+    assert_eq!(socket.next().await.unwrap()["status"]["state"], "Allocated");
+    let mut watches = vec![socket];
     for _ in 0..5 {
         let lines =
             client.request_stream(Request::get("/watch/gameserver").body(Vec::new()).unwrap()).await.unwrap().lines();
         let mut versions =
             lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["result"].take()).boxed();
-        assert_eq!(versions.next().await.unwrap()["object_meta"]["name"], "game");
+        assert_eq!(versions.next().await.unwrap()["status"]["state"], "Allocated");
         watches.push(versions);
     }
     watches.truncate(2);
@@ -155,4 +164,31 @@ async fn every_watch_starts_with_the_present_and_outlasts_the_others() {
         let version = versions.filter(has_label).next().await.unwrap();
         assert_eq!(version["object_meta"]["annotations"]["agones.dev/sdk-motd"], "<b>hi</b>\n");
     }
+}
+
+#[tokio::test]
+async fn a_game_that_floods_its_sdk_makes_few_writes_and_holds_up_no_other() {
+    let game = Game::start().await;
+    let generation = async || game.space.get::<GameServer>("game").await.unwrap().metadata.generation.unwrap();
+    let (before, started) = (generation().await, std::time::Instant::now());
+    let flood = async {
+        let client = Client::try_from(game.sdk.clone()).unwrap();
+        let send = async |request: http::request::Builder, body: String| {
+            client.send(request.body(body.into_bytes().into()).unwrap()).await.unwrap().status()
+        };
+        let mut refusals = 0;
+        for number in 0..1100 {
+            assert_eq!(send(Request::post(["/allocate", "/reserve"][number % 2]), "{}".into()).await, 200);
+            let label = json!({"key": format!("key-{number}"), "value": "x"}).to_string();
+            refusals += usize::from(send(Request::put("/metadata/label"), label).await == 400);
+        }
+        refusals
+    };
+    let neighbour = async {
+        game.space.create(game_server("neighbour", demo_game(&[]))).await;
+        talk(&game.space.allocate(json!({})).await, "alive").await
+    };
+    assert_eq!(tokio::join!(flood, neighbour), (100, "neighbour: alive".into()));
+    let writes = generation().await - before;
+    assert!(writes as u64 <= 15 + 2 * started.elapsed().as_secs(), "{writes} writes");
 }

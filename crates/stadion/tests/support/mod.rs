@@ -5,6 +5,7 @@ mod engine;
 mod games;
 mod matchmaker;
 mod mock;
+mod paper_node;
 mod space;
 
 use std::time::{Duration, Instant};
@@ -19,6 +20,7 @@ pub use self::{
     games::{game_pid, is_running, process_stat, script},
     matchmaker::{Matchmaker, rest},
     mock::{Mock, own_ip},
+    paper_node::PaperNode,
     space::Space,
 };
 

@@ -105,4 +105,35 @@ mod tests {
         });
         assert_eq!(merge(old, &patch), expected);
     }
+
+    fn anything(random: &mut fastrand::Rng, depth: u8) -> Value {
+        const WORDS: [&str; 11] = [
+            "name",
+            "env",
+            "finalizers",
+            "$patch",
+            "replace",
+            "delete",
+            "$retainKeys",
+            "$setElementOrder/env",
+            "$setElementOrder/finalizers",
+            "$deleteFromPrimitiveList/finalizers",
+            "$",
+        ];
+        match random.u8(..if depth == 0 { 2 } else { 6 }) {
+            0 => Value::Null,
+            1 => random.choice(WORDS).into(),
+            2 | 3 => (0..random.u8(..3)).map(|_| anything(random, depth - 1)).collect(),
+            _ => (0..random.u8(..4)).map(|_| (random.choice(WORDS).unwrap(), anything(random, depth - 1))).collect(),
+        }
+    }
+
+    #[test]
+    fn any_patch_leaves_alone_what_it_does_not_name() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..20_000 {
+            let old = json!({"other": 1, "spec": anything(&mut random, 4)});
+            assert_eq!(merge(old, &json!({"spec": anything(&mut random, 4)}))["other"], 1);
+        }
+    }
 }

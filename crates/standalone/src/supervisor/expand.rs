@@ -53,4 +53,15 @@ mod tests {
             assert_eq!(text(written, &known), expected);
         }
     }
+
+    #[test]
+    fn any_text_comes_back_once_its_dollars_are_doubled() {
+        let (known, mut random) = (StringMap::from([("A".into(), "1".into())]), fastrand::Rng::with_seed(7));
+        for _ in 0..10_000 {
+            let written: String =
+                (0..random.u8(..10)).filter_map(|_| random.choice(["$", "(", ")", "A", "é"])).collect();
+            assert_eq!(text(&written.replace('$', "$$"), &known), written);
+            assert!(text(&written, &known).len() <= written.len());
+        }
+    }
 }

@@ -186,7 +186,7 @@ impl Tender {
         if let Some(trouble) =
             trouble(&status).filter(|new| Some(new) != trouble(&self.reported).as_ref() && !self.is_unwanted())
         {
-            tracing::warn!(pod = %self.pod.key(), trouble, "a Pod cannot run as written");
+            tracing::warn!(pod = %self.pod.key(), trouble, "a Pod is in trouble");
             self.machine.events.warning(&*self.pod, "Failed", trouble);
         }
         self.machine.kubelet.report(&self.pod, &status).await;

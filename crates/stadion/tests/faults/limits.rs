@@ -1,0 +1,130 @@
+//! Input past each stated limit, on an engine that dies if it takes more memory than a small machine has.
+
+use std::fs;
+
+use futures::{AsyncReadExt, StreamExt, future::join_all, stream::FuturesUnordered};
+use http::{Method, Request};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use serde_json::{Value, json};
+use stadion_api::{
+    kinds::Kind,
+    proto::allocation::{AllocationRequest, GameServerSelector, MetaPatch},
+};
+
+use crate::{
+    disk::with_faulty_sync,
+    support::{Engine, Matchmaker, Space, development_server, until},
+};
+
+const MEMORY_CAP: u64 = 384 << 20;
+
+async fn capped(engine: &Engine) -> Space {
+    let cap = Rlimit { current: Some(MEMORY_CAP), maximum: None };
+    prlimit(Pid::from_raw(engine.pid()), Resource::Data, cap).unwrap();
+    Space::of(engine).await
+}
+
+async fn still_allocates(space: &Space) {
+    space.create(development_server("proof", json!({}))).await;
+    space.allocate(json!({})).await;
+}
+
+fn watch(kind: Kind) -> Request<Vec<u8>> {
+    Request::get(kind.path("default") + "?watch=true").body(Vec::new()).unwrap()
+}
+
+#[tokio::test]
+async fn oversized_and_explosive_requests_are_refused_by_name() {
+    let engine = Engine::start(&[]);
+    let space = capped(&engine).await;
+    let laughs: String = (1..40).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)).collect();
+    let wide =
+        json!({"key": "map", "operator": "In", "values": (0..5000).map(|map| map.to_string()).collect::<Vec<_>>()});
+    let allocation = |spec: Value| (Kind::GameServerAllocation, "json", json!({"spec": spec}).to_string());
+    for ((kind, format, body), code, says) in [
+        ((Kind::Fleet, "json", " ".repeat(4 << 20)), 413, "a request may have 3145728 bytes"),
+        ((Kind::Fleet, "json", "[".repeat(1 << 20)), 400, "recursion limit"),
+        ((Kind::Fleet, "yaml", format!("a: {}{}", "[".repeat(100), "]".repeat(100))), 400, "epth"),
+        ((Kind::Fleet, "yaml", format!("a0: &a0 [ha]\n{laughs}")), 400, "budget"),
+        (allocation(json!({"metadata": {"annotations": {"a": "x".repeat(2 << 20)}}})), 413, "limit"),
+        (allocation(json!({"selectors": vec![json!({}); 257]})), 422, "at most 256"),
+        (allocation(json!({"selectors": [{"matchExpressions": [wide]}]})), 422, "4096 keys and values"),
+        (allocation(json!({"selectors": vec![0; 400_000]})), 422, "spec.selectors[99]"),
+    ] {
+        let request = Request::post(kind.path("default")).header("content-type", format!("application/{format}"));
+        let (head, reply) =
+            engine.client().await.send(request.body(body.into_bytes().into()).unwrap()).await.unwrap().into_parts();
+        let reply = String::from_utf8(reply.collect_bytes().await.unwrap().into()).unwrap();
+        assert!(
+            head.status == code && reply.contains(says) && reply.len() < 100_000,
+            "{says}: {} {reply:.300}",
+            head.status
+        );
+    }
+    still_allocates(&space).await;
+}
+
+#[tokio::test]
+async fn a_watcher_that_stops_reading_is_dropped() {
+    let engine = Engine::start(&[]);
+    let space = capped(&engine).await;
+    space.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "big"}, "data": {"a": "x".repeat(1_000_000)}})).await;
+    let stalled = space.client.request_stream(watch(Kind::ConfigMap)).await.unwrap();
+    for version in 0..MEMORY_CAP / 1_000_000 {
+        space.patch(Kind::ConfigMap, "big", json!({"data": {"version": version.to_string()}})).await;
+    }
+    let mut received = Vec::new();
+    std::pin::pin!(stalled).read_to_end(&mut received).await.unwrap();
+    assert!(received.len() < 64 << 20 && received.ends_with(b"}\n"));
+    still_allocates(&space).await;
+}
+
+#[tokio::test]
+async fn watches_past_the_limit_are_refused_until_one_ends() {
+    stadion_standalone::host::raise_open_file_limit().unwrap();
+    let engine = Engine::start(&[]);
+    let space = capped(&engine).await;
+    let mut config = engine.config().await;
+    config.default_retry = false;
+    let (client, mut open) = (kube::Client::try_from(config).unwrap(), Vec::new());
+    let refusal = loop {
+        assert!(open.len() <= 1000);
+        match client.request_stream(watch(Kind::GameServer)).await {
+            Ok(stream) => open.push(stream),
+            Err(error) => break error.to_string(),
+        }
+    };
+    assert!(open.len() > 950 && refusal.contains("1000 watches of collections"), "{refusal}");
+    still_allocates(&space).await;
+    open.pop();
+    until("there is room again", async || client.request_stream(watch(Kind::GameServer)).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn behind_a_stalled_disk_requests_are_shed_by_number_and_by_size() {
+    let (engine, fault) = with_faulty_sync();
+    let space = capped(&engine).await;
+    space.create(development_server("shared", json!({}))).await;
+    space.allocate(json!({})).await;
+    let matchmaker = Matchmaker::of(&space).await;
+    let clients: Vec<_> = (0..16).map(|_| matchmaker.grpc(engine.allocator_url())).collect();
+
+    for (count, bytes, says) in
+        [(12_000, 1, "10000 allocations are already waiting"), (400, 200_000, "too many requests")]
+    {
+        let request = AllocationRequest {
+            game_server_selectors: vec![GameServerSelector { game_server_state: 1, ..Default::default() }],
+            metadata: Some(MetaPatch { annotations: [("a".into(), "x".repeat(bytes))].into(), ..Default::default() }),
+            ..Default::default()
+        };
+        let ask = async |turn: usize| clients[turn % clients.len()].clone().allocate(request.clone()).await;
+        assert!(join_all((0..clients.len()).map(ask)).await.iter().all(Result::is_ok));
+        fs::write(&fault, "").unwrap();
+        let mut waiting: FuturesUnordered<_> = (0..count).map(ask).collect();
+        let first = waiting.next().await.unwrap().unwrap_err();
+        assert!(first.code() == tonic::Code::Unavailable && first.message().contains(says), "{first}");
+        fs::remove_file(&fault).unwrap();
+        assert!(waiting.filter(|answer| std::future::ready(answer.is_ok())).count().await > 100);
+    }
+    assert_eq!(space.http(Method::GET, Kind::GameServer, "/shared", "", Value::Null).await.0, 200);
+}
