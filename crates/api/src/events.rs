@@ -1,9 +1,10 @@
 //! Writes Events in the background. They are only for people, so under pressure they are dropped, never waited for.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::OptionFuture};
 use kube::Client;
+use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::{sync::mpsc, time::Instant};
@@ -12,6 +13,7 @@ use crate::{
     clock,
     kinds::Kind,
     meta::{Key, Object, Time},
+    pace::Pace,
     remote::Remote,
 };
 
@@ -22,10 +24,15 @@ const WRITES_AT_ONCE: usize = 8;
 const WRITTEN_REPEATS: u32 = 8;
 const QUIET_TIME: Duration = Duration::from_secs(60);
 
+/// Of the Normal Events of one namespace, those past this burst and rate are dropped.
+const ROUTINE_BURST: u32 = 100;
+const ROUTINE_INTERVAL: Duration = Duration::from_millis(100);
+
 #[derive(Clone)]
 pub struct Recorder {
     source: &'static str,
     queue: mpsc::Sender<Event>,
+    paces: Arc<Mutex<HashMap<String, Pace>>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -52,15 +59,21 @@ impl Recorder {
                     .map(drop)
             },
         ));
-        Self { source, queue }
+        Self { source, queue, paces: Arc::default() }
     }
 
     pub fn with_source(&self, source: &'static str) -> Self {
-        Self { source, queue: self.queue.clone() }
+        Self { source, ..self.clone() }
     }
 
     pub fn normal(&self, about: &impl Object, reason: impl ToString, message: impl Into<String>) {
-        self.record(about, "Normal", reason.to_string(), message.into());
+        let mut paces = self.paces.lock();
+        if paces.len() >= REMEMBERED {
+            paces.clear();
+        }
+        if paces.entry(about.namespace().into()).or_default().take(ROUTINE_INTERVAL, ROUTINE_BURST).is_ok() {
+            self.record(about, "Normal", reason.to_string(), message.into());
+        }
     }
 
     pub fn warning(&self, about: &impl Object, reason: impl ToString, message: impl Into<String>) {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     json::{is_default, null_as_default},
+    kinds::Kind,
     meta::{self, Object, ObjectMeta, Time, impl_object},
     names,
     template::Template,
@@ -34,6 +35,11 @@ impl GameServer {
     /// Whether it is on its way out, and so no longer counts as a replica.
     pub fn is_leaving(&self) -> bool {
         self.is_deleting() || self.status.state == State::Shutdown
+    }
+
+    /// Such servers come by the thousand, so they start with fewer writes, and one Event tells of it.
+    pub fn is_of_a_set(&self) -> bool {
+        self.controller(Kind::GameServerSet).is_some()
     }
 
     pub fn last_allocated(&self) -> Option<&str> {

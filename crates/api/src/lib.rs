@@ -17,6 +17,7 @@ pub mod kinds;
 pub mod manifest;
 pub mod meta;
 pub mod names;
+pub mod pace;
 pub mod patch;
 pub mod platform;
 pub mod pod;

@@ -29,7 +29,7 @@ use stadion_api::{
 use stadion_planning::{pod::PodSettings, ports::PortBook, set::Limits};
 use tokio::task::JoinSet;
 
-use crate::{allocator::Allocator, cache::Cache, selection::Selection};
+use crate::{allocator::Allocator, cache::Cache, controllers::ports::Ports, selection::Selection};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -110,11 +110,12 @@ impl ControlPlane {
         let events = Recorder::start(client, "gameserver-controller");
         tasks.spawn(metrics::servers::observe(caches.clone()));
         let runs = |name| settings.controllers.has(name);
-        if runs("gameserver") {
-            controllers::game_server::start(&caches, &settings, &events, &mut tasks).first_pass().await;
+        let ports = runs("gameserver").then(|| Ports::follow(&caches, &settings));
+        if let Some(ports) = &ports {
+            controllers::game_server::start(&caches, &settings, ports, &events, &mut tasks).first_pass().await;
         }
         if runs("gameserverset") {
-            controllers::set::start(&caches, &settings, &events, &mut tasks);
+            controllers::set::start(&caches, &settings, ports, &events, &mut tasks);
         }
         if runs("fleet") {
             controllers::fleet::start(&caches, &settings, &events, &mut tasks);

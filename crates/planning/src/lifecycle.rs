@@ -5,7 +5,7 @@ use stadion_api::{
     kinds::Kind,
     meta::Object,
     names,
-    pod::{Node, Phase, Pod, RestartPolicy},
+    pod::{Condition, Node, Phase, Pod, RestartPolicy},
 };
 
 use crate::{address, autopilot, ports};
@@ -108,8 +108,11 @@ fn advance(observed: Observed, pod: &Pod) -> Step {
         knows_its_process = next.annotation(names::READY_CONTAINER_ANNOTATION).is_some();
     }
 
+    let is_unmet = |condition: &Condition| condition.status == "False";
     next.status.state = match server.status.state {
         state if state.is_starting() && is_placed => State::Scheduled,
+        // Worth a write only if the Pod is going to wait.
+        State::Creating if server.is_of_a_set() && !pod.status.conditions.iter().any(is_unmet) => State::Creating,
         state if state.is_starting() => State::Starting,
         State::RequestReady if is_placed && knows_its_process => State::Ready,
         state => state,
@@ -125,7 +128,8 @@ fn update(server: &GameServer, next: GameServer) -> Step {
         state if state == server.status.state => {
             (next.status.address != server.status.address).then_some("The address changed with its node's")
         }
-        State::Scheduled => Some("Placed on a node, with an address and ports"),
+        State::Scheduled if !server.is_of_a_set() => Some("Placed on a node, with an address and ports"),
+        State::Ready if server.is_of_a_set() => Some("Has its ports, Pod and node, and is Ready for players"),
         State::Ready => Some("Ready for players"),
         _ => None,
     };
@@ -170,9 +174,8 @@ fn diagnose(server: &GameServer, pod: &Pod) -> Option<Retirement> {
         return Some(unhealthy(HEALTH, "The game restarted after it was Ready"));
     }
 
-    let lacks_ports = |condition: &stadion_api::pod::Condition| {
-        condition.reason == "Unschedulable" && condition.message.contains("free ports")
-    };
+    let lacks_ports =
+        |condition: &Condition| condition.reason == "Unschedulable" && condition.message.contains("free ports");
     if !is_native && !autopilot::runs(pod) && pod.status.conditions.iter().any(lacks_ports) {
         return Some(unhealthy(HEALTH, "No node has the ports free"));
     }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use stadion_api::{
     fleet::{GameServerSet, SetStatus},
-    game_server::{GameServer, State},
+    game_server::{GameServer, Port, State},
     gates::Gates,
     hash::{HashMap, HashSet},
     json,
@@ -163,6 +163,13 @@ pub fn new_server(set: &GameServerSet, name: &str) -> Value {
     server["metadata"]["labels"][names::SET_LABEL] = set.name().into();
     server["metadata"]["labels"][names::FLEET_LABEL] = set.label(names::FLEET_LABEL).unwrap_or_default().into();
     server["spec"]["scheduling"] = json::encode(&set.spec.scheduling);
+    server
+}
+
+/// The same with its ports chosen, which saves a write.
+pub fn with_ports(mut server: Value, ports: &[Port]) -> Value {
+    server["spec"]["ports"] = json::encode(&ports);
+    server["status"]["state"] = json::encode(&State::Creating);
     server
 }
 

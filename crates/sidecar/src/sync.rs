@@ -10,6 +10,7 @@ use stadion_api::{
     events::Recorder,
     game_server::{GameServer, State},
     meta::{Key, Object},
+    pace::Pace,
     patch,
     remote::{Remote, RemoteError, Seen},
 };
@@ -82,7 +83,7 @@ impl Link {
     }
 
     async fn write_when_due(&self, session: &Session) {
-        let (mut next_routine_write, mut paid_until) = (Instant::now(), Instant::now());
+        let (mut next_routine_write, mut pace) = (Instant::now(), Pace::default());
         loop {
             let (state_due_at, is_empty) = {
                 let outbox = session.outbox.lock();
@@ -94,9 +95,10 @@ impl Link {
                 Some(due) if due <= Instant::now() => {
                     self.write_until_stored(session).await;
                     next_routine_write = Instant::now() + self.write_interval;
-                    paid_until = paid_until.max(Instant::now()) + self.write_interval;
-                    let debt = (paid_until - Instant::now()).saturating_sub(self.write_interval * BURST);
-                    sleep(debt.max(SHORTEST_INTERVAL)).await;
+                    sleep(SHORTEST_INTERVAL).await;
+                    while let Err(wait) = pace.take(self.write_interval, BURST) {
+                        sleep(wait).await;
+                    }
                 }
                 Some(due) => tokio::select! {
                     biased;
@@ -156,6 +158,7 @@ impl Link {
         let (old, new) = (&before.status, &after.status);
         match new.state {
             state if state == old.state => {}
+            State::RequestReady if old.state.is_starting() && after.is_of_a_set() => {}
             State::Unhealthy => self.events.warning(after, new.state, "The game stopped sending health pings"),
             state => self.events.normal(after, state, "Asked for through the SDK"),
         }

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use stadion_standalone::{folder::DataFolder, supervisor};
 use tokio::runtime::Builder;
 
-use crate::{backup, cluster, commands, demo_game, doctor, down, supervise, up};
+use crate::{backup, bench, cluster, commands, demo_game, doctor, down, supervise, up};
 
 /// Keeps fleets of dedicated game servers warm, and hands them to matchmakers.
 #[derive(Parser)]
@@ -35,6 +35,8 @@ enum Command {
     Client(commands::Command),
     /// Check a Kubernetes cluster: whether Agones can be taken over, or what is wrong with Stadion
     Doctor(doctor::Args),
+    /// Measure Stadion or Agones, on simulated servers in a namespace of its own
+    Bench(bench::Args),
     #[command(flatten)]
     Cluster(cluster::Command),
     /// Be the demo's game, a UDP echo server that uses the SDK
@@ -61,6 +63,7 @@ impl Cli {
                 Command::Restore { file } => backup::restore(&folder()?, &file).await,
                 Command::Client(command) => command.run(&folder()?).await,
                 Command::Doctor(args) => doctor::run(args).await,
+                Command::Bench(args) => bench::run(&folder()?, args).await,
                 Command::Cluster(command) => command.run().await,
                 Command::DemoGame(args) => demo_game::run(args).await,
                 Command::Supervise { folder } => supervise::run(&folder).await,

@@ -1,6 +1,7 @@
 //! The one binary: command line and wiring.
 
 mod backup;
+mod bench;
 mod cli;
 mod cluster;
 mod commands;

@@ -74,7 +74,17 @@ pub fn set_spec_defaults(spec: &mut GameServerSpec) {
 
 pub fn check(server: &GameServer, rules: Rules, problems: &mut Problems) {
     super::check_name(server.name(), problems);
-    check_spec("spec", &server.spec, server.dev_address(), rules, problems);
+    let mut spec = server.spec.clone();
+    // A set gives its servers their numbers as it makes them.
+    if server.is_of_a_set() && server.status.state == State::Creating {
+        for port in spec.ports.iter_mut().filter(|port| port.port_policy.draws_from_range()) {
+            if port.port_policy == PortPolicy::Passthrough && port.container_port == port.host_port {
+                port.container_port = 0;
+            }
+            port.host_port = 0;
+        }
+    }
+    check_spec("spec", &spec, server.dev_address(), rules, problems);
 }
 
 pub fn check_spec(path: &str, spec: &GameServerSpec, dev_address: Option<&str>, rules: Rules, problems: &mut Problems) {

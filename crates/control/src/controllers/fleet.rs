@@ -18,7 +18,7 @@ use stadion_api::{
 use stadion_planning::{rollout, tally};
 use tokio::task::JoinSet;
 
-use super::status_patch;
+use super::{STATUS_INTERVAL, status_patch};
 use crate::{
     Caches, Settings,
     cache::Groups,
@@ -59,7 +59,8 @@ pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks
         {
             let fleet = Key::new(key.namespace(), fleet);
             *new_allocations.lock().entry(fleet.clone()).or_default() += 1;
-            work.add(&fleet);
+            // Its set's status is about to change too, and one write does for both.
+            work.add_after(&fleet, STATUS_INTERVAL);
         }
     });
     tasks.spawn(queue.run(controller, settings.parallel_writes));

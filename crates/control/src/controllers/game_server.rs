@@ -18,10 +18,11 @@ use stadion_planning::{
     address, autopilot,
     lifecycle::{self, Observed, Retirement, Step},
     pod::{self, PodSettings},
-    ports::{PortBook, PortError},
+    ports::PortError,
 };
 use tokio::{task::JoinSet, time::Instant};
 
+use super::ports::Ports;
 use crate::{
     Caches, HostPorts, Settings,
     queue::{Queue, Reconciler, Retry},
@@ -29,42 +30,42 @@ use crate::{
 
 /// How long a node may be without its public address before its servers take the private one.
 const BLINK: Duration = Duration::from_secs(30);
+/// How long a starting server's Pod IP waits for a write that is needed anyway.
+const POD_IP_DELAY: Duration = Duration::from_secs(1);
 
 struct Controller {
     caches: Arc<Caches>,
     queue: Queue,
     events: Recorder,
     pod_settings: PodSettings,
-    ports: Arc<Mutex<PortBook>>,
+    ports: Ports,
     host_ports: HostPorts,
     blinks_end: Arc<Mutex<HashMap<Key, Instant>>>,
+    pod_ips_due: Arc<Mutex<HashMap<Key, Instant>>>,
 }
 
-pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut JoinSet<()>) -> Queue {
+pub fn start(
+    caches: &Arc<Caches>,
+    settings: &Settings,
+    ports: &Ports,
+    events: &Recorder,
+    tasks: &mut JoinSet<()>,
+) -> Queue {
     let controller = Controller {
         caches: caches.clone(),
         queue: Queue::default(),
         events: events.clone(),
         pod_settings: settings.pods.clone(),
-        ports: Arc::new(Mutex::new(settings.ports.clone())),
+        ports: ports.clone(),
         host_ports: settings.host_ports,
         blinks_end: Arc::default(),
+        pod_ips_due: Arc::default(),
     };
 
-    // The scheduler knows nothing of Static ports to come, which tend to be the lowest of the range.
-    if let HostPorts::PerNode = settings.host_ports {
-        controller.ports.lock().shuffle(&mut fastrand::Rng::new());
-    }
-    let (queue, ports) = (controller.queue.clone(), controller.ports.clone());
-    caches.servers.subscribe(move |key, old, new| {
-        let mut ports = ports.lock();
-        if old.is_some_and(|old| new.is_none_or(|new| new.uid() != old.uid())) {
-            ports.release(key);
-        }
-        if let Some(new) = new {
-            ports.record(key, new);
-            queue.add(key);
-        }
+    let (queue, pod_ips_due) = (controller.queue.clone(), controller.pod_ips_due.clone());
+    caches.servers.subscribe(move |key, _, new| {
+        pod_ips_due.lock().remove(key);
+        new.inspect(|_| queue.add(key));
     });
     let queue = controller.queue.clone();
     caches.pods.subscribe(move |key, _, _| queue.add(key));
@@ -109,6 +110,7 @@ impl Reconciler for Controller {
             Step::Rest => {}
             Step::AssignPorts => self.assign_ports(&server).await?,
             Step::CreatePod => self.create_pod(&server).await?,
+            Step::Update { server: next, .. } if self.can_wait(&server, &next) => {}
             Step::Update { server: next, note } => {
                 let [before, after] =
                     [&*server, &next].map(|version| version.annotation(names::READY_CONTAINER_ANNOTATION));
@@ -147,26 +149,30 @@ impl Controller {
         lifecycle::next_step(Observed { server, pod, node: node.as_deref(), node_is_blinking: blink_left.is_some() })
     }
 
+    fn can_wait(&self, server: &GameServer, next: &GameServer) -> bool {
+        let is_scheduled = [server, next].iter().all(|version| version.status.state == State::Scheduled);
+        if !is_scheduled || !server.is_of_a_set() || server.status.address != next.status.address {
+            return false;
+        }
+        let due = *self.pod_ips_due.lock().entry(server.key()).or_insert(Instant::now() + POD_IP_DELAY);
+        let left = due.checked_duration_since(Instant::now()).filter(|left| !left.is_zero());
+        left.inspect(|left| self.queue.add_after(&server.key(), *left)).is_some()
+    }
+
     async fn write(&self, server: &GameServer, next: &GameServer) -> Result<(), RemoteError> {
-        if let Some(patch) = patch::server_patch(server, next) {
+        if let Some(mut patch) = patch::server_patch(server, next) {
+            // Kubernetes stops tracking who set each field once the record is cleared, which makes every later write cheaper.
+            if server.is_of_a_set() && server.status.state <= State::Creating {
+                patch["metadata"]["managedFields"] = serde_json::json!([{}]);
+            }
             self.caches.servers.patch(&server.key(), &patch).await?;
         }
         Ok(())
     }
 
     async fn assign_ports(&self, server: &Arc<GameServer>) -> Result<(), Retry> {
-        let may_use = |number, users| match self.host_ports {
-            HostPorts::PerNode | HostPorts::Autopilot => true,
-            HostPorts::OneHost { is_free } => users == 0 && is_free(number),
-        };
-        let key = server.key();
-        let assigned = match self.host_ports {
-            HostPorts::Autopilot => Ok(autopilot::placeholder_ports(&server.spec.ports)),
-            _ => self.ports.lock().assign(&key, &server.spec.ports, may_use),
-        };
-        // Had it been deleted just before, nothing else would give the numbers back.
-        if self.caches.servers.get(&key).is_none() {
-            self.ports.lock().release(&key);
+        let assigned = self.ports.assign(&server.key(), &server.spec.ports);
+        if self.ports.release_if_absent(&server.key()) {
             return Ok(());
         }
         let mut next = GameServer::clone(server);
@@ -188,9 +194,10 @@ impl Controller {
         let key = server.key();
         let mut pod = pod::for_server(server, &self.pod_settings);
         if let HostPorts::Autopilot = self.host_ports {
-            autopilot::adapt_pod(&mut pod, server, self.ports.lock().default_range(), self.pod_settings.gates);
+            autopilot::adapt_pod(&mut pod, server, &self.ports.default_range(), self.pod_settings.gates);
         }
         match self.caches.pods.create(key.namespace(), pod).await {
+            Ok(_) if server.is_of_a_set() => {}
             Ok(_) => self.events.normal(server, State::Creating, format!("Pod {} created", key.name())),
             Err(error) if error.is_permanent() => self.fail(server, format!("The Pod was refused: {error}")).await?,
             Err(error) if error.is_conflict() => {

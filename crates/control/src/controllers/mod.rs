@@ -3,11 +3,18 @@
 pub mod autoscaler;
 pub mod fleet;
 pub mod game_server;
+pub mod ports;
 pub mod set;
+
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use stadion_api::{json, meta::Object, patch};
+
+/// After a burst, the status of a set or Fleet is written this often. Each write costs as much as an allocation.
+const STATUS_INTERVAL: Duration = Duration::from_millis(500);
+const STATUS_BURST: u32 = 12;
 
 /// The guarded patch that brings an object's status up to date, or `None` if it is.
 ///

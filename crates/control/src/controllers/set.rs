@@ -9,11 +9,14 @@ use stadion_api::{
     clock,
     events::Recorder,
     fleet::GameServerSet,
-    game_server::{GameServer, State},
+    game_server::{GameServer, Port, State},
     gates::Gates,
     hash::HashMap,
+    json,
     meta::{Key, Object},
-    names, patch,
+    names,
+    pace::Pace,
+    patch,
     remote::RemoteError,
 };
 use stadion_planning::{
@@ -23,7 +26,7 @@ use stadion_planning::{
 };
 use tokio::{task::JoinSet, time::Instant};
 
-use super::status_patch;
+use super::{STATUS_BURST, STATUS_INTERVAL, ports::Ports, status_patch};
 use crate::{
     Caches, Settings, metrics,
     queue::{Queue, Reconciler, Retry},
@@ -41,6 +44,7 @@ struct Ledger {
 #[derive(Default)]
 struct Notes {
     brake: Brake,
+    status_writes: Pace,
     /// Names whose creation got no answer. Using them again cannot make a second server.
     unanswered: Vec<String>,
 }
@@ -50,17 +54,26 @@ struct Controller {
     queue: Queue,
     events: Recorder,
     ledger: Arc<Mutex<Ledger>>,
+    /// `None` if another process gives them out.
+    ports: Option<Ports>,
     gates: Gates,
     limits: Limits,
     parallel_writes: usize,
 }
 
-pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut JoinSet<()>) {
+pub fn start(
+    caches: &Arc<Caches>,
+    settings: &Settings,
+    ports: Option<Ports>,
+    events: &Recorder,
+    tasks: &mut JoinSet<()>,
+) {
     let controller = Controller {
         caches: caches.clone(),
         queue: Queue::default(),
         events: events.with_source("gameserverset-controller"),
         ledger: Arc::default(),
+        ports,
         gates: settings.pods.gates,
         limits: settings.set_limits,
         parallel_writes: settings.parallel_writes,
@@ -129,7 +142,18 @@ impl Reconciler for Controller {
 
         let status = self.ledger.lock().members.get(set.uid()).unwrap_or(&Members::default()).status(set, self.gates);
         if let Some(patch) = status_patch(&**set, Some(&set.status), &status) {
-            self.caches.sets.patch_status(key, &patch).await?;
+            let turn = self
+                .ledger
+                .lock()
+                .notes
+                .entry(key.clone())
+                .or_default()
+                .status_writes
+                .take(STATUS_INTERVAL, STATUS_BURST);
+            match turn {
+                Ok(()) => drop(self.caches.sets.patch_status(key, &patch).await?),
+                Err(wait) => self.queue.add_after(key, wait),
+            }
         }
         Ok(created.and(removed).and(marked)?)
     }
@@ -170,6 +194,9 @@ impl Controller {
     async fn create_all(&self, set: &GameServerSet, names: Vec<String>) -> Result<(), RemoteError> {
         let (count, started) = (names.len(), Instant::now());
         let outcome = self.all(names, |name| self.create(set, name)).await;
+        if count > 0 && outcome.is_ok() {
+            self.events.normal(set, "SuccessfulCreate", "Created game servers");
+        }
         if count > 0 {
             metrics::servers::note_creations(set, count, outcome.is_ok(), started.elapsed());
         }
@@ -178,10 +205,11 @@ impl Controller {
 
     async fn create(&self, set: &GameServerSet, name: String) -> Result<(), RemoteError> {
         let servers = &self.caches.servers;
-        let Err(error) = servers.create(set.namespace(), set::new_server(set, &name)).await else {
-            self.events.normal(set, "SuccessfulCreate", format!("Created gameserver: {name}"));
-            return Ok(());
+        let created = match self.create_with_ports(set, &name).await {
+            Some(created) => created,
+            None => servers.create(set.namespace(), set::new_server(set, &name)).await,
         };
+        let Err(error) = created else { return Ok(()) };
         if error.is_conflict() {
             servers.refresh(&Key::new(set.namespace(), &name)).await?;
         } else if error.code().is_none() {
@@ -190,6 +218,16 @@ impl Controller {
             self.events.warning(set, "FailedCreate", error.to_string());
         }
         Err(error)
+    }
+
+    /// `None` leaves the ports to the server's own controller: none are free, or the webhook is an older one.
+    async fn create_with_ports(&self, set: &GameServerSet, name: &str) -> Option<Result<Arc<GameServer>, RemoteError>> {
+        let (ports, key) = (self.ports.as_ref()?, Key::new(set.namespace(), name));
+        let wanted: Vec<Port> = json::decode(&set.spec.template["spec"]["ports"]).ok()?;
+        let server = set::with_ports(set::new_server(set, name), &ports.assign(&key, &wanted).ok()?);
+        let created = self.caches.servers.create(set.namespace(), server).await;
+        ports.release_if_absent(&key);
+        Some(created).filter(|created| !created.as_ref().is_err_and(RemoteError::is_permanent))
     }
 
     async fn remove(&self, set: &GameServerSet, server: Arc<GameServer>) -> Result<(), RemoteError> {

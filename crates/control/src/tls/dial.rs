@@ -25,12 +25,21 @@ static PUBLIC_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 
 /// `trusted` is PEM, and replaces the public authorities.
 pub fn client_config(trusted: Option<&[u8]>, identity: Option<&Identity>) -> Result<ClientConfig, TlsError> {
+    config(trusted, identity, true)
+}
+
+/// For the one server that has this very certificate, under any name.
+pub fn pinned_client_config(certificate: &[u8], identity: &Identity) -> Result<ClientConfig, TlsError> {
+    config(Some(certificate), Some(identity), false)
+}
+
+fn config(trusted: Option<&[u8]>, identity: Option<&Identity>, checks_name: bool) -> Result<ClientConfig, TlsError> {
     let pinned = certificates(trusted.unwrap_or_default())?;
     let mut own_roots = RootCertStore::empty();
     own_roots.add_parsable_certificates(pinned.iter().cloned());
     let roots = if trusted.is_some() { Arc::new(own_roots) } else { PUBLIC_ROOTS.clone() };
     let chains = WebPkiServerVerifier::builder_with_provider(roots, provider()).build();
-    let verifier = TrustedServers { pinned, chains: chains.map_err(|_| TlsError::NothingTrusted)? };
+    let verifier = TrustedServers { pinned, checks_name, chains: chains.map_err(|_| TlsError::NothingTrusted)? };
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let Some(Identity { certificate, key }) = identity else { return Ok(builder.with_no_client_auth()) };
@@ -44,6 +53,7 @@ pub fn client_config(trusted: Option<&[u8]>, identity: Option<&Identity>) -> Res
 #[derive(Debug)]
 struct TrustedServers {
     pinned: Vec<CertificateDer<'static>>,
+    checks_name: bool,
     chains: Arc<WebPkiServerVerifier>,
 }
 
@@ -59,7 +69,9 @@ impl ServerCertVerifier for TrustedServers {
         if !self.pinned.contains(leaf) {
             return self.chains.verify_server_cert(leaf, intermediates, name, ocsp, now);
         }
-        verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
+        if self.checks_name {
+            verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
+        }
         let is_current = Facts::of_der(leaf).is_some_and(|facts| facts.expires.as_second() > now.as_secs() as i64);
         if is_current { Ok(ServerCertVerified::assertion()) } else { Err(CertificateError::Expired.into()) }
     }

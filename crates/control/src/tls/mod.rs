@@ -8,7 +8,7 @@ mod verify;
 
 use std::sync::Arc;
 
-pub use dial::client_config;
+pub use dial::{client_config, pinned_client_config};
 pub use facts::Facts;
 pub use issue::{Authority, Identity};
 use rustls::{

@@ -1,3 +1,4 @@
+use futures::StreamExt;
 use http::Method;
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
@@ -7,6 +8,7 @@ use stadion_api::{
     kinds::Kind,
     meta::Object,
     pod::Pod,
+    remote::{Remote, Seen},
 };
 
 use crate::support::{Space, autoscaler, demo_game, fleet, talk, until};
@@ -139,4 +141,29 @@ async fn twenty_games_that_say_goodbye_and_exit_together_all_go() {
     scale(&space, 0).await;
     futures::future::join_all(servers.iter().map(|server| talk(server, "EXIT"))).await;
     space.fleet_has("arena", 0, 0).await;
+}
+
+#[tokio::test]
+async fn a_fleets_server_is_made_with_its_ports_and_starts_in_few_writes() {
+    let space = Space::new().await;
+    let mut spec = demo_game(&[]);
+    spec["ports"] = json!([{"name": "game", "portPolicy": "Passthrough", "protocol": "TCPUDP"}]);
+    let mut versions = Remote::<GameServer>::new(&space.client).watch(&space.name, Default::default()).boxed();
+    while !matches!(versions.next().await, Some(Seen::ListEnded)) {}
+    space.create(fleet("arena", 1, spec)).await;
+    let mut states = Vec::new();
+    while let Some(Seen::Changed(server)) = versions.next().await {
+        assert!(server.spec.ports.iter().all(|port| port.host_port != 0 && port.host_port == port.container_port));
+        states.push(server.status.state);
+        if server.status.state == State::Ready {
+            assert!(talk(&server, "alive").await.ends_with("alive"));
+            assert!(space.event(server.name(), "Ready").await.starts_with("Has its ports"));
+            assert!(
+                space.raw(Kind::GameServer).get(&server.key()).await.unwrap().unwrap()["metadata"]["managedFields"]
+                    .is_null()
+            );
+            break;
+        }
+    }
+    assert!(states.len() <= 5 && states.contains(&State::Scheduled), "{states:?}");
 }

@@ -70,6 +70,25 @@ async fn shared_server(space: &Space) -> AllocationRequest {
     }
 }
 
+#[test]
+fn a_benchmark_counts_few_writes_and_leaves_nothing() {
+    let (program, kubeconfig) = (env!("CARGO_BIN_EXE_stadion"), std::env::var("KUBECONFIG").unwrap());
+    // The earlier suites' namespaces would add their own writes.
+    tool(
+        "kubectl wait --for=delete gameservers --all --all-namespaces --field-selector=metadata.namespace!=default --timeout=120s",
+    );
+    let report =
+        tool(&format!("{program} bench --kubeconfig {kubeconfig} --servers 60 --seconds 1 --only saturating -o json"));
+    let report: Value = serde_json::from_str(&report.success()).unwrap();
+    assert!((4.0..=6.0).contains(&report["scaleUp"]["writesPerServer"].as_f64().unwrap()), "{report}");
+    assert!(
+        (0..3).all(|way| report["trials"][way]["succeeded"] != 0 && report["trials"][way]["failed"] == 0),
+        "{report}"
+    );
+    let left = tool("kubectl get nodes,namespaces -o name").success();
+    assert!(!left.contains("bench") && !left.contains("simulated"), "{left}");
+}
+
 #[tokio::test]
 async fn a_doctor_names_what_is_broken_and_what_a_takeover_would_lose() {
     doctor::check(&Space::new().await).await;

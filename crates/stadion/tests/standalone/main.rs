@@ -2,6 +2,7 @@
 
 mod allocator;
 mod backup;
+mod bench;
 mod command_line;
 mod data_file;
 mod manifests;

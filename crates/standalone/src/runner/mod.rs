@@ -21,7 +21,7 @@ use stadion_api::{
 };
 
 /// On a Node: which runner made it.
-const RUNTIME_LABEL: &str = "stadion.dev/runtime";
+pub const RUNTIME_LABEL: &str = "stadion.dev/runtime";
 /// Every Pod shares the machine's network.
 const POD_IP: &str = "127.0.0.1";
 const RETRY_PAUSE: Duration = Duration::from_millis(500);

@@ -22,7 +22,7 @@ use tokio::{sync::Semaphore, task::JoinSet};
 use super::{Kubelet, POD_IP, until_answered};
 
 pub(super) const NODE_PREFIX: &str = "simulated-";
-pub(super) const PODS_PER_NODE: usize = 100;
+pub const PODS_PER_NODE: usize = 100;
 pub(super) const WRITES_AT_ONCE: usize = 256;
 
 /// Runs until the returned tasks are dropped.
