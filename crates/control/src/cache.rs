@@ -2,7 +2,7 @@
 //!
 //! Without the replies, a lagging watch would make controllers create the same deficit twice.
 
-use std::{pin::pin, sync::Arc};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use kube::{Client, api::DeleteParams, runtime::watcher};
@@ -13,7 +13,12 @@ use stadion_api::{
     meta::{Key, Object},
     remote::{Remote, RemoteError, Seen},
 };
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+};
+
+const DOUBT_DELAY: Duration = Duration::from_secs(1);
 
 /// Told of each change as (key, old, new), under the cache's lock: it must be quick and must not call a cache.
 type Listener<K> = Box<dyn FnMut(&Key, Option<&Arc<K>>, Option<&Arc<K>>) + Send>;
@@ -25,6 +30,10 @@ struct Contents<K> {
     watched_revision: u64,
     /// During a listing, the objects that it has yet to vouch for.
     unlisted: HashSet<Key>,
+    is_listing: bool,
+    listings_ended: u64,
+    /// Known from a reply that crossed a listing. If one was deleted just before the listing, no watch will say so.
+    doubted: HashSet<Key>,
 }
 
 impl<K: Object> Contents<K> {
@@ -54,7 +63,7 @@ impl<K: Object> Contents<K> {
         match event {
             Seen::ListStarted => {
                 self.unlisted = self.objects.keys().cloned().collect();
-                self.watched_revision = 0;
+                (self.watched_revision, self.is_listing) = (0, true);
             }
             Seen::Listed(object) | Seen::Changed(object) => {
                 let (key, revision) = (object.key(), object.revision());
@@ -67,7 +76,10 @@ impl<K: Object> Contents<K> {
             }
             // Its last readable version stays: forgetting it would look like a deletion.
             Seen::Unreadable(key) => drop(self.unlisted.remove(&key)),
-            Seen::ListEnded => std::mem::take(&mut self.unlisted).into_iter().for_each(|key| self.set(key, None)),
+            Seen::ListEnded => {
+                (self.is_listing, self.listings_ended) = (false, self.listings_ended + 1);
+                std::mem::take(&mut self.unlisted).into_iter().for_each(|key| self.set(key, None));
+            }
             Seen::Deleted { key, revision } => {
                 self.watched_revision = self.watched_revision.max(revision);
                 if self.revision_of(&key).is_some_and(|known| known <= revision) {
@@ -80,7 +92,15 @@ impl<K: Object> Contents<K> {
 
 impl<K> Default for Contents<K> {
     fn default() -> Self {
-        Self { objects: HashMap::default(), listeners: Vec::new(), watched_revision: 0, unlisted: HashSet::default() }
+        Self {
+            objects: HashMap::default(),
+            listeners: Vec::new(),
+            watched_revision: 0,
+            unlisted: HashSet::default(),
+            is_listing: false,
+            listings_ended: 0,
+            doubted: HashSet::default(),
+        }
     }
 }
 
@@ -89,12 +109,14 @@ pub struct Cache<K> {
     remote: Remote<K>,
     contents: Arc<Mutex<Contents<K>>>,
     is_filled: watch::Receiver<bool>,
+    has_doubts: Arc<Notify>,
 }
 
 impl<K: Object> Cache<K> {
     pub fn start(client: &Client, config: watcher::Config, tasks: &mut JoinSet<()>) -> Self {
         let (filled, is_filled) = watch::channel(false);
-        let cache = Self { remote: Remote::new(client), contents: Arc::default(), is_filled };
+        let cache =
+            Self { remote: Remote::new(client), contents: Arc::default(), is_filled, has_doubts: Arc::default() };
         let (events, contents) = (cache.remote.watch("", config), cache.contents.clone());
         tasks.spawn(async move {
             let mut events = pin!(events);
@@ -107,7 +129,23 @@ impl<K: Object> Cache<K> {
                 tokio::task::consume_budget().await;
             }
         });
+        tasks.spawn(cache.clone().settle_doubts());
         cache
+    }
+
+    async fn settle_doubts(self) {
+        loop {
+            self.has_doubts.notified().await;
+            tokio::time::sleep(DOUBT_DELAY).await;
+            let doubted = std::mem::take(&mut self.contents.lock().doubted);
+            for key in doubted {
+                let is_listing = self.contents.lock().is_listing;
+                if is_listing || self.refresh(&key).await.is_err() {
+                    self.contents.lock().doubted.insert(key);
+                    self.has_doubts.notify_one();
+                }
+            }
+        }
     }
 
     pub async fn filled(&self) {
@@ -156,8 +194,11 @@ impl<K: Object> Cache<K> {
 
     /// A live read, which also corrects the cache.
     pub async fn refresh(&self, key: &Key) -> Result<Option<Arc<K>>, RemoteError> {
-        let known = self.contents.lock().revision_of(key);
-        let live = self.remote.get(key).await?.map(|object| self.keep(object));
+        let (known, listings_ended) = {
+            let contents = self.contents.lock();
+            (contents.revision_of(key), contents.listings_ended)
+        };
+        let live = self.remote.get(key).await?.map(|object| self.keep(object, listings_ended));
         let mut contents = self.contents.lock();
         if live.is_none() && contents.revision_of(key) == known {
             contents.set(key.clone(), None);
@@ -166,15 +207,15 @@ impl<K: Object> Cache<K> {
     }
 
     pub async fn create(&self, namespace: &str, object: Value) -> Result<Arc<K>, RemoteError> {
-        Ok(self.keep(self.remote.create(namespace, object).await?))
+        self.write(self.remote.create(namespace, object)).await
     }
 
     pub async fn patch(&self, key: &Key, patch: &Value) -> Result<Arc<K>, RemoteError> {
-        Ok(self.keep(self.remote.patch(key, patch).await?))
+        self.write(self.remote.patch(key, patch)).await
     }
 
     pub async fn patch_status(&self, key: &Key, patch: &Value) -> Result<Arc<K>, RemoteError> {
-        Ok(self.keep(self.remote.patch_status(key, patch).await?))
+        self.write(self.remote.patch_status(key, patch)).await
     }
 
     /// Deletes this very version of the object, leaving its dependents to the garbage collector.
@@ -186,10 +227,19 @@ impl<K: Object> Cache<K> {
         self.remote.delete(&object.key(), &DeleteParams::background().preconditions(preconditions)).await
     }
 
-    fn keep(&self, object: K) -> Arc<K> {
-        let object = Arc::new(object);
-        self.contents.lock().take_reply(object.clone());
-        object
+    async fn write(&self, call: impl Future<Output = Result<K, RemoteError>>) -> Result<Arc<K>, RemoteError> {
+        let listings_ended = self.contents.lock().listings_ended;
+        Ok(self.keep(call.await?, listings_ended))
+    }
+
+    fn keep(&self, reply: K, listings_ended_when_asked: u64) -> Arc<K> {
+        let (reply, mut contents) = (Arc::new(reply), self.contents.lock());
+        contents.take_reply(reply.clone());
+        if contents.is_listing || contents.listings_ended != listings_ended_when_asked {
+            contents.doubted.insert(reply.key());
+            self.has_doubts.notify_one();
+        }
+        reply
     }
 }
 

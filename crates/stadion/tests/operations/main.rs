@@ -70,13 +70,12 @@ async fn shared_server(space: &Space) -> AllocationRequest {
     }
 }
 
-#[test]
-fn a_benchmark_counts_few_writes_and_leaves_nothing() {
+#[tokio::test]
+async fn a_benchmark_counts_few_writes_and_leaves_nothing() {
     let (program, kubeconfig) = (env!("CARGO_BIN_EXE_stadion"), std::env::var("KUBECONFIG").unwrap());
     // The earlier suites' namespaces would add their own writes.
-    tool(
-        "kubectl wait --for=delete gameservers --all --all-namespaces --field-selector=metadata.namespace!=default --timeout=120s",
-    );
+    until("their servers are gone", async || tool("kubectl get gameservers -A -o name").success().trim().is_empty())
+        .await;
     let report =
         tool(&format!("{program} bench --kubeconfig {kubeconfig} --servers 60 --seconds 1 --only saturating -o json"));
     let report: Value = serde_json::from_str(&report.success()).unwrap();
