@@ -18,6 +18,8 @@ use tokio::{
     time::{Duration, timeout},
 };
 
+use crate::tls::Caller;
+
 const MAX_BYTES: usize = 32 << 20;
 /// What a request costs besides its body.
 const BASE_BYTES: u32 = 2 << 10;
@@ -25,19 +27,26 @@ const BASE_BYTES: u32 = 2 << 10;
 const MOST_READ: usize = 8 << 20;
 /// Or a stalled sender would keep its share for ever.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-const BUSY: &str = "too many requests are under way: try again shortly";
+pub const BUSY: &str = "too many requests are under way, with 32 MiB between them: try again shortly";
 
-#[derive(Clone)]
-pub struct Budget(Arc<Semaphore>);
+/// Callers without a certificate cannot use up the share of those with one.
+pub struct Budget {
+    known: Semaphore,
+    anonymous: Semaphore,
+}
 
 impl Default for Budget {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MAX_BYTES)))
+        Self { known: Semaphore::new(MAX_BYTES), anonymous: Semaphore::new(MAX_BYTES) }
     }
 }
 
-/// A request holds its share until its answer begins, so a watch holds none.
-pub async fn shed(State(Budget(budget)): State<Budget>, request: Request, next: Next) -> Response {
+/// A request holds its share until its answer begins. One without a body, such as a probe, needs none.
+pub async fn shed(State(budget): State<Arc<Budget>>, request: Request, next: Next) -> Response {
+    if request.body().is_end_stream() {
+        return next.run(request).await;
+    }
+    let budget = if request.extensions().get::<Caller>().is_some() { &budget.known } else { &budget.anonymous };
     let (head, mut body) = request.into_parts();
     let is_grpc =
         head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"));

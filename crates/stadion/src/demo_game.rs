@@ -20,7 +20,8 @@ use tonic::transport::{Channel, Endpoint};
 
 const PING_PERIOD: Duration = Duration::from_millis(500);
 
-/// It answers every packet. READY offers the server again, EXIT ends the match, and CRASH exits with an error.
+/// It answers every packet. READY offers the server again, EXIT ends the match, QUIT exits without a word to the
+/// SDK, and CRASH exits with an error.
 #[derive(clap::Args)]
 pub struct Args {
     /// The UDP port to bind
@@ -91,6 +92,7 @@ async fn play(args: Args) -> Result<()> {
         match said.trim() {
             "READY" => drop(sdk.ready(Empty {}).await?),
             "EXIT" => return Ok(sdk.shutdown(Empty {}).await.map(drop)?),
+            "QUIT" => return Ok(()),
             "CRASH" => bail!("a player asked for a crash"),
             _ => {}
         }

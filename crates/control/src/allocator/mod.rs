@@ -3,6 +3,7 @@
 mod clusters;
 mod convert;
 mod forward;
+mod line;
 mod link;
 mod peer;
 mod processor;
@@ -11,7 +12,10 @@ pub mod resource;
 pub mod service;
 mod write;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use kube::{Client, runtime::watcher};
 use stadion_api::{
@@ -24,7 +28,7 @@ use stadion_api::{
 };
 use stadion_planning::allocation;
 use tokio::{
-    sync::{RwLock, mpsc, oneshot},
+    sync::{RwLock, oneshot},
     task::JoinSet,
     time::Instant,
 };
@@ -32,6 +36,7 @@ use tokio::{
 pub use self::clusters::RemoteTimeouts;
 use self::{
     clusters::Clusters,
+    line::Line,
     processor::{Processor, Request},
     relay::Processors,
 };
@@ -39,7 +44,6 @@ use crate::{cache::Cache, metrics};
 
 const EVENT_SOURCE: &str = "GameServerAllocation-Allocator";
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_QUEUED: usize = 10_000;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MULTI_CLUSTER_TIMEOUT: Duration = Duration::from_secs(120);
 /// The largest request, in bytes. Annotations may take 256 KiB of it.
@@ -49,8 +53,8 @@ const MAX_REQUEST_BYTES: usize = 1 << 20;
 pub enum AllocationError {
     #[error(transparent)]
     Invalid(#[from] Problems),
-    #[error("{MAX_QUEUED} allocations are already waiting")]
-    Overloaded,
+    #[error("{0}")]
+    Overloaded(String),
     #[error("the allocator is stopping")]
     Stopping,
     #[error("no server was allocated in time")]
@@ -63,7 +67,7 @@ pub enum AllocationError {
 
 #[derive(Clone)]
 enum Writer {
-    Here(mpsc::Sender<Request>, Arc<Clusters>),
+    Here(Weak<Line>, Arc<Clusters>),
     Elsewhere(Processors),
 }
 
@@ -95,9 +99,10 @@ impl Allocator {
         events: &Recorder,
         tasks: &mut JoinSet<()>,
     ) -> Self {
-        let (requests, queue) = mpsc::channel(MAX_QUEUED);
-        tasks.spawn(Processor::new(servers.clone(), events.with_source(EVENT_SOURCE), parallel_writes).run(queue));
-        Self::new(Writer::Here(requests, Arc::new(Clusters::start(client, tasks))), gates)
+        let line = Arc::default();
+        let writer = Writer::Here(Arc::downgrade(&line), Arc::new(Clusters::start(client, tasks)));
+        tasks.spawn(Processor::new(servers.clone(), events.with_source(EVENT_SOURCE), parallel_writes).run(line));
+        Self::new(writer, gates)
     }
 
     pub fn relaying_to(processors: Processors, gates: Gates) -> Self {
@@ -156,11 +161,11 @@ impl Allocator {
         let deadline = Instant::now() + patience.map_or(longest, |patience| patience.min(longest));
         let answer = async {
             match &self.writer {
-                Writer::Here(requests, clusters) if is_multi_cluster => {
-                    let here = |namespace, spec| enqueue(requests, namespace, spec, self.gates);
+                Writer::Here(line, clusters) if is_multi_cluster => {
+                    let here = |namespace, spec| enqueue(line, namespace, spec, self.gates);
                     clusters.allocate(namespace, spec, (deadline, self.remote_timeouts), here).await
                 }
-                Writer::Here(requests, _) => enqueue(requests, namespace.into(), spec, self.gates).await,
+                Writer::Here(line, _) => enqueue(line, namespace.into(), spec, self.gates).await,
                 Writer::Elsewhere(processors) => processors.allocate_by(namespace, &spec, deadline).await,
             }
         };
@@ -188,18 +193,14 @@ fn patience(headers: &axum::http::HeaderMap) -> Option<Duration> {
 }
 
 async fn enqueue(
-    requests: &mpsc::Sender<Request>,
+    line: &Weak<Line>,
     namespace: String,
     mut spec: AllocationSpec,
     gates: Gates,
 ) -> Result<AllocationStatus, AllocationError> {
     allocation::heed_players(&mut spec, gates.player_allocation_filter);
     let (reply, answer) = oneshot::channel();
-    requests
-        .try_send(Request { namespace, spec, lost_races: 0, writes_alone: false, refusals: Vec::new(), reply })
-        .map_err(|error| match error {
-            mpsc::error::TrySendError::Full(_) => AllocationError::Overloaded,
-            mpsc::error::TrySendError::Closed(_) => AllocationError::Stopping,
-        })?;
+    let request = Request { namespace, spec, lost_races: 0, writes_alone: false, refusals: Vec::new(), reply };
+    line.upgrade().ok_or(AllocationError::Stopping)?.join(request)?;
     answer.await.map_err(|_| AllocationError::NotStored("the processor stopped".into()))?
 }

@@ -17,12 +17,13 @@ use stadion_api::{
 };
 use stadion_planning::allocation::{self, FailedAction, Index};
 use tokio::{
-    sync::{Notify, mpsc, oneshot},
+    sync::{Notify, oneshot},
     task::JoinSet,
 };
 
 use super::{
     AllocationError,
+    line::Line,
     write::{Outcome, write},
 };
 use crate::{cache::Cache, metrics};
@@ -71,7 +72,7 @@ pub struct Processor {
     slots: HashMap<Key, Slot>,
     unwritten: Vec<Key>,
     claim_count: usize,
-    /// Requests that go before those in the queue.
+    /// Requests that go before those in the line.
     next_up: VecDeque<Request>,
     writes: JoinSet<(Key, Outcome)>,
 }
@@ -100,13 +101,12 @@ impl Processor {
         }
     }
 
-    pub async fn run(mut self, mut queue: mpsc::Receiver<Request>) {
+    pub async fn run(mut self, line: Arc<Line>) {
         loop {
-            let has_room = self.has_room();
             tokio::select! {
                 biased;
                 Some(written) = self.writes.join_next() => self.finish(written.expect("a write does not panic")),
-                Some(request) = queue.recv(), if has_room => self.next_up.push_back(request),
+                () = line.arrival.notified() => {}
                 () = self.changed.1.notified() => {}
             }
             while let Some(written) = self.writes.try_join_next() {
@@ -116,8 +116,7 @@ impl Processor {
             for key in changed.iter().filter(|key| !self.slots.contains_key(key)) {
                 self.index.set(key, self.servers.get(key));
             }
-            let waiting = queue.len();
-            let mut arrivals = std::iter::from_fn(|| queue.try_recv().ok()).take(waiting);
+            let mut arrivals = line.present();
             while self.has_room()
                 && let Some(request) = self.next_up.pop_front().or_else(|| arrivals.next())
             {

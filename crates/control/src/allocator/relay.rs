@@ -31,7 +31,10 @@ use tonic::{
 };
 
 use super::{AllocationError, Allocator};
-use crate::certificates::{PROCESSOR_HOST, PeerCredentials};
+use crate::{
+    certificates::{PROCESSOR_HOST, PeerCredentials},
+    overload,
+};
 
 const LOOKUP_PERIOD: Duration = Duration::from_secs(1);
 /// How long a silent processor, as on a lost node, is still believed in.
@@ -59,7 +62,7 @@ impl Processor for Service {
         match self.allocator.answer(&namespace, spec, patience).await {
             Ok(status) => Ok(Response::new(Answer { status: encode(&status).to_string() })),
             Err(AllocationError::Stopping) => Err(Status::failed_precondition("")),
-            Err(AllocationError::Overloaded) => Err(Status::resource_exhausted("")),
+            Err(AllocationError::Overloaded(reason)) => Err(Status::resource_exhausted(reason)),
             Err(AllocationError::NotStored(reason)) => Err(Status::internal(reason)),
             Err(AllocationError::NoCluster(reason)) => Err(Status::not_found(reason)),
             Err(AllocationError::TimedOut) => Err(Status::deadline_exceeded("")),
@@ -113,7 +116,9 @@ impl Processors {
                         .map_err(|error| AllocationError::NotStored(error.to_string()));
                 }
                 Err(status) if status.code() == Code::FailedPrecondition || was_never_sent(&status) => {}
-                Err(status) if status.code() == Code::ResourceExhausted => return Err(AllocationError::Overloaded),
+                Err(status) if status.code() == Code::ResourceExhausted || status.message() == overload::BUSY => {
+                    return Err(AllocationError::Overloaded(status.message().into()));
+                }
                 Err(status) if status.code() == Code::NotFound => {
                     return Err(AllocationError::NoCluster(status.message().into()));
                 }

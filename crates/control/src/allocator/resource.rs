@@ -53,7 +53,7 @@ async fn create(
         }
         Ok(result) => (StatusCode::CREATED, Json(result)).into_response(),
         Err(AllocationError::Invalid(problems)) => respond(problems.into_status(KIND, "")),
-        Err(error @ AllocationError::Overloaded) => refusal(429, "TooManyRequests", &error.to_string()),
+        Err(error @ AllocationError::Overloaded(_)) => refusal(429, "TooManyRequests", &error.to_string()),
         Err(error @ AllocationError::Stopping) => refusal(503, "ServiceUnavailable", &error.to_string()),
         Err(error @ AllocationError::TimedOut) => refusal(504, "Timeout", &error.to_string()),
         Err(error @ (AllocationError::NotStored(_) | AllocationError::NoCluster(_))) => {

@@ -120,7 +120,7 @@ async fn allocate(
             AllocationError::Invalid(problems) => {
                 Status::invalid_argument(problems.into_status(Kind::GameServerAllocation, "").message)
             }
-            AllocationError::Overloaded | AllocationError::Stopping => Status::unavailable(error.to_string()),
+            AllocationError::Overloaded(_) | AllocationError::Stopping => Status::unavailable(error.to_string()),
             AllocationError::TimedOut => Status::deadline_exceeded(error.to_string()),
             AllocationError::NotStored(_) | AllocationError::NoCluster(_) => Status::unknown(error.to_string()),
         })?;

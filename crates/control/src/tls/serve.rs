@@ -77,7 +77,7 @@ impl Server {
     /// When `close` completes, tells each client to reconnect elsewhere, and returns once their calls have ended.
     pub async fn run_until(self, close: impl Future<Output = ()>) {
         let (mut close, closing, mut connections) = (pin!(close), GracefulShutdown::new(), JoinSet::new());
-        let router = self.router.clone().layer(from_fn_with_state(Budget::default(), overload::shed));
+        let router = self.router.clone().layer(from_fn_with_state(Arc::new(Budget::default()), overload::shed));
         loop {
             tokio::select! {
                 accepted = self.listener.accept() => match accepted {

@@ -127,10 +127,14 @@ pub fn stop_signal() -> io::Result<BoxFuture<'static, ()>> {
 }
 
 pub async fn connect() -> Result<Client> {
+    Client::try_from(cluster_config().await?).context(UNREACHABLE)
+}
+
+async fn cluster_config() -> Result<kube::Config> {
     let mut config = kube::Config::infer().await.context(UNREACHABLE)?;
     // It would resend a write after a 504, and hide that the first may have landed.
     config.default_retry = false;
-    Client::try_from(config).context(UNREACHABLE)
+    Ok(config)
 }
 
 /// On every address of both IP families, or of IPv4 where the Pod has no other.
@@ -169,7 +173,7 @@ impl Component {
             metrics::report_standing(blocker.is_none(), is_leader);
         });
         tasks.spawn(Server { listener: listen(common.probe_port).await?, router, tls: None }.run());
-        let config = kube::Config::infer().await.context(UNREACHABLE)?;
+        let config = cluster_config().await?;
         let observed = tower::layer::layer_fn(metrics::Observed);
         let client = kube::client::ClientBuilder::try_from(config).context(UNREACHABLE)?.with_layer(&observed).build();
         tracing::info!(version = stadion_api::VERSION, "starting");

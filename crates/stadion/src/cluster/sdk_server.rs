@@ -97,7 +97,9 @@ pub async fn run(args: Args) -> Result<()> {
     let client = match args.kubeconfig {
         Some(path) => {
             let file = Kubeconfig::read_from(&path).with_context(|| format!("cannot read {}", path.display()))?;
-            Client::try_from(Config::from_custom_kubeconfig(file, &Default::default()).await?)?
+            let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await?;
+            config.default_retry = false;
+            Client::try_from(config)?
         }
         None => component::connect().await?,
     };

@@ -9,7 +9,7 @@ use axum::{
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use stadion_api::fleet::Fleet;
+use stadion_api::{fleet::Fleet, kinds::Kind};
 use tokio::sync::mpsc;
 
 use crate::support::{Mock, Space, autoscaler_with, demo_game, fleet, own_ip};
@@ -76,6 +76,11 @@ async fn a_webhook_is_told_of_its_fleet_and_a_broken_or_silent_one_harms_no_othe
     for (name, cause) in broken {
         fails_with(&space, name, cause).await;
     }
+
+    let falls_silent = json!({"spec": {"policy": {"webhook": {"url": format!("http://{}/empty", hooks.address)}}}});
+    space.patch(Kind::FleetAutoscaler, "moved", falls_silent).await;
+    space.autoscaler_status("moved", "is unable", |status| !status.able_to_scale).await;
+    assert_eq!(space.get::<Fleet>("moved").await.unwrap().spec.replicas, 1);
 }
 
 #[tokio::test]

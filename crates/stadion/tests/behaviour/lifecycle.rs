@@ -70,7 +70,7 @@ async fn a_game_that_exits_beside_a_living_container_is_noticed() {
 
     space.create(fleet("pairs", 1, spec)).await;
     let first = space.fleet_has("pairs", 1, 0).await.remove(0);
-    talk(&first, "CRASH").await;
+    talk(&first, "QUIT").await;
     space.wait_gone(Kind::GameServer, first.name()).await;
     space.fleet_has("pairs", 1, 0).await;
 }

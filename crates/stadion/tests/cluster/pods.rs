@@ -7,7 +7,7 @@ use stadion_api::{
     meta::Object,
 };
 
-use crate::support::{Space, demo_game, development_server, fleet, game_server, tool};
+use crate::support::{Space, demo_game, development_server, fleet, game_server, talk, tool, until};
 
 #[tokio::test]
 async fn a_game_runs_under_restricted_pod_security_and_sees_no_token() {
@@ -99,4 +99,18 @@ async fn a_server_that_becomes_unreadable_blocks_no_allocation() {
     assert_eq!(space.allocate(json!({})).await.name(), "c");
     space.patch(Kind::GameServer, "a", json!({"status": {"reservedUntil": null}})).await;
     assert_eq!(space.allocate(json!({})).await.name(), "a");
+}
+
+#[tokio::test]
+async fn a_killed_sdk_server_ends_no_match() {
+    let space = Space::new().await;
+    space.create(game_server("playing", demo_game(&[]))).await;
+    let playing = space.allocate(json!({})).await;
+    let pod = format!("kubectl -n {} get pod playing -o", space.name);
+    let sidecar = |field| tool(&format!("{pod} jsonpath={{.status.initContainerStatuses[0].{field}}}")).success();
+    until("it is seen to run", async || !sidecar("state.running").is_empty()).await;
+    tool(&format!("xtask/cluster kill {}", sidecar("containerID").trim_start_matches("containerd://"))).success();
+    until("it runs again", async || sidecar("restartCount") == "1" && !sidecar("state.running").is_empty()).await;
+    assert_eq!(talk(&playing, "alive").await, "playing: alive");
+    assert_eq!(space.get::<GameServer>("playing").await.unwrap().status.state, State::Allocated);
 }

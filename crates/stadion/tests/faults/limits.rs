@@ -29,6 +29,14 @@ async fn still_allocates(space: &Space) {
     space.allocate(json!({})).await;
 }
 
+fn seat_with_annotation(bytes: usize) -> AllocationRequest {
+    AllocationRequest {
+        game_server_selectors: vec![GameServerSelector { game_server_state: 1, ..Default::default() }],
+        metadata: Some(MetaPatch { annotations: [("a".into(), "x".repeat(bytes))].into(), ..Default::default() }),
+        ..Default::default()
+    }
+}
+
 fn watch(kind: Kind) -> Request<Vec<u8>> {
     Request::get(kind.path("default") + "?watch=true").body(Vec::new()).unwrap()
 }
@@ -112,11 +120,7 @@ async fn behind_a_stalled_disk_requests_are_shed_by_number_and_by_size() {
     for (count, bytes, says) in
         [(12_000, 1, "10000 allocations are already waiting"), (400, 200_000, "too many requests")]
     {
-        let request = AllocationRequest {
-            game_server_selectors: vec![GameServerSelector { game_server_state: 1, ..Default::default() }],
-            metadata: Some(MetaPatch { annotations: [("a".into(), "x".repeat(bytes))].into(), ..Default::default() }),
-            ..Default::default()
-        };
+        let request = seat_with_annotation(bytes);
         let ask = async |turn: usize| clients[turn % clients.len()].clone().allocate(request.clone()).await;
         assert!(join_all((0..clients.len()).map(ask)).await.iter().all(Result::is_ok));
         fs::write(&fault, "").unwrap();
@@ -127,4 +131,29 @@ async fn behind_a_stalled_disk_requests_are_shed_by_number_and_by_size() {
         assert!(waiting.filter(|answer| std::future::ready(answer.is_ok())).count().await > 100);
     }
     assert_eq!(space.http(Method::GET, Kind::GameServer, "/shared", "", Value::Null).await.0, 200);
+}
+
+#[tokio::test]
+async fn behind_a_stalled_disk_the_requests_of_callers_who_gave_up_are_dropped() {
+    let (engine, fault) = with_faulty_sync();
+    let space = capped(&engine).await;
+    space.create(development_server("shared", json!({}))).await;
+    space.allocate(json!({})).await;
+    let matchmaker = Matchmaker::of(&space).await;
+    let clients: Vec<_> = (0..16).map(|_| matchmaker.grpc(engine.allocator_url())).collect();
+    let ask = async |turn: usize, bytes: usize| {
+        let mut request = tonic::Request::new(seat_with_annotation(bytes));
+        request.metadata_mut().insert("grpc-timeout", "500m".parse().unwrap());
+        assert!(clients[turn % clients.len()].clone().allocate(request).await.is_err());
+    };
+    fs::write(&fault, "").unwrap();
+    // These take up the processor's room, so that the large ones have to wait.
+    for _ in 0..8 {
+        join_all((0..300).map(|turn| ask(turn, 1))).await;
+    }
+    for _ in 0..MEMORY_CAP / 20_000_000 {
+        join_all((0..120).map(|turn| ask(turn, 200_000))).await;
+    }
+    fs::remove_file(&fault).unwrap();
+    still_allocates(&space).await;
 }

@@ -131,6 +131,13 @@ async fn counters_and_lists_answer_at_once_and_are_then_stored() {
         .wait_for("game", "has the list", |server: &GameServer| server.status.lists["ids"].values == ["b", "c", "d"])
         .await;
     assert_eq!(json!(stored.status.counters["seats"]), json!({"count": 3, "capacity": 3}));
+    assert_eq!(stored.status.lists["ids"].capacity, 3);
+
+    let largest = game.ok(Method::PATCH, seats, &format!(r#"{{"capacity": "{}"}}"#, i64::MAX)).await;
+    assert_eq!(largest["capacity"], i64::MAX.to_string());
+    game.space
+        .wait_for("game", "has it", |server: &GameServer| server.status.counters["seats"].capacity == i64::MAX)
+        .await;
 }
 
 #[tokio::test]

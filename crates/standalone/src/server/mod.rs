@@ -95,9 +95,10 @@ impl ApiServer {
         router(&self.shared)
     }
 
-    /// A client that calls the router directly.
+    /// A client that calls the router directly. Other clients' watches cannot crowd out its own.
     pub fn client(&self) -> Client {
-        Client::new(self.router(), names::DEFAULT_NAMESPACE)
+        let broad_watches = Arc::new(Semaphore::new(read::MAX_BROAD_WATCHES));
+        Client::new(router(&Shared { broad_watches, ..self.shared.clone() }), names::DEFAULT_NAMESPACE)
     }
 
     /// Completes, with the reason, if the data file can no longer be written.
