@@ -17,6 +17,10 @@ use std::{io, process::ExitCode};
 
 use clap::Parser;
 
+/// The C library's allocator took a third of the engine's time.
+#[global_allocator]
+static MEMORY: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     match cli::Cli::parse().run() {
         Ok(()) => ExitCode::SUCCESS,
