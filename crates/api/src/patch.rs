@@ -1,12 +1,9 @@
 //! Merge patches that say only what changed.
 
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value};
 
-use crate::{
-    game_server::GameServer,
-    json,
-    meta::{Object, ObjectMeta},
-};
+use crate::{game_server::GameServer, json, meta::Object};
 
 /// The merge patch that turns `before` into `after`, or `None` if they are equal.
 pub fn merge_diff(before: &Value, after: &Value) -> Option<Value> {
@@ -29,18 +26,23 @@ pub fn guarded(object: &impl Object, mut patch: Value) -> Value {
 
 /// The guarded patch that turns one version of a server into another, or `None` if nothing we write differs.
 pub fn server_patch(before: &GameServer, after: &GameServer) -> Option<Value> {
-    let writable = |server: &GameServer| {
-        let ObjectMeta { labels, annotations, finalizers, .. } = &server.metadata;
-        json!({
-            "metadata": {"labels": labels, "annotations": annotations, "finalizers": finalizers},
-            "status": server.status,
-        })
-    };
-    let mut patch = merge_diff(&writable(before), &writable(after));
-    if before.spec.ports != after.spec.ports {
-        patch.get_or_insert_default()["spec"]["ports"] = json::encode(&after.spec.ports);
+    let (old, new) = (&before.metadata, &after.metadata);
+    let changes = [
+        (&["metadata", "labels"][..], typed_diff(&old.labels, &new.labels)),
+        (&["metadata", "annotations"], typed_diff(&old.annotations, &new.annotations)),
+        (&["metadata", "finalizers"], typed_diff(&old.finalizers, &new.finalizers)),
+        (&["spec", "ports"], typed_diff(&before.spec.ports, &after.spec.ports)),
+        (&["status"], typed_diff(&before.status, &after.status)),
+    ];
+    let mut patch = None;
+    for (path, change) in changes.into_iter().filter_map(|(path, change)| Some((path, change?))) {
+        *path.iter().fold(patch.get_or_insert(Value::Null), |parent, field| &mut parent[field]) = change;
     }
     Some(guarded(before, patch?))
+}
+
+fn typed_diff<T: Serialize + PartialEq>(before: &T, after: &T) -> Option<Value> {
+    (before != after).then(|| merge_diff(&json::encode(before), &json::encode(after)))?
 }
 
 /// `after` as a merge patch that also removes whatever only `before` has.

@@ -127,6 +127,12 @@ impl Queue {
         }
     }
 
+    /// How many keys are waiting or being handled.
+    pub fn load(&self) -> u32 {
+        let work = self.0.work.lock();
+        (work.order.len() + work.active.len()) as u32
+    }
+
     /// Waits until each key that was here at the start has been tried once.
     pub async fn first_pass(&self) {
         let _ = self.0.first_pass_done.subscribe().wait_for(|is_done| *is_done).await;

@@ -47,7 +47,6 @@ enum Command {
 
 impl Cli {
     pub fn run(self) -> Result<()> {
-        // What there is one of for every game stays on one thread.
         let is_busy = match &self.command {
             Command::Up(_) => true,
             Command::Cluster(command) => command.is_busy(),

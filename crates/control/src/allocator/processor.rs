@@ -35,6 +35,8 @@ const LOST_RACES_BEFORE_SCATTERING: u32 = 3;
 const MAX_CLAIMS: usize = 1024;
 /// A refusal may be the server's fault, as when its annotations are full, so a request tries this many.
 const MAX_REFUSALS: usize = 3;
+/// With this many writes under way, an Event would only make callers wait longer.
+const RUSH_WRITES: usize = 32;
 
 pub struct Request {
     pub namespace: String,
@@ -50,6 +52,8 @@ pub struct Request {
 /// A request that has a server in memory, and not yet in the store.
 struct Claim {
     request: Request,
+    /// Which of the request's selectors found the server.
+    selector: Option<usize>,
     /// The server with this claim and all before it applied.
     result: Arc<GameServer>,
     failed_actions: Vec<FailedAction>,
@@ -145,7 +149,11 @@ impl Processor {
             };
             return drop(request.reply.send(answer));
         };
-        let key = server.key();
+        self.claim_on(server, request);
+    }
+
+    fn claim_on(&mut self, server: Arc<GameServer>, request: Request) {
+        let (key, selector) = (server.key(), allocation::first_match(&request.spec, &server));
         let mut result = GameServer::clone(&server);
         let failed_actions = allocation::allocate(&mut result, &request.spec, clock::now());
         let result = Arc::new(result);
@@ -154,7 +162,7 @@ impl Processor {
             self.unwritten.push(key.clone());
             Slot { stored: server, claims: Vec::new(), writing: 0 }
         });
-        slot.claims.push(Claim { request, result, failed_actions });
+        slot.claims.push(Claim { request, selector, result, failed_actions });
         self.claim_count += 1;
     }
 
@@ -182,11 +190,21 @@ impl Processor {
         let is_history =
             |server: &Arc<GameServer>| outcome == Outcome::Outdated && server.revision() == stored.revision();
         self.index.set(&key, self.servers.get(&key).filter(|server| !is_history(server)));
-        if let Outcome::Landed = outcome {
+        if outcome == Outcome::Landed && self.slots.len() < RUSH_WRITES {
             self.events.normal(&*claims[0].result, State::Allocated, "Allocated");
         }
         let mut again = Vec::new();
-        for (position, Claim { mut request, result, failed_actions }) in claims.into_iter().enumerate() {
+        for (position, Claim { mut request, selector, result, failed_actions }) in claims.into_iter().enumerate() {
+            // Sent to choose again, most would wait behind another server's write, and then another's.
+            if position >= writing
+                && outcome == Outcome::Landed
+                && !request.reply.is_closed()
+                && let Some(server) = self.index.get(&key)
+                && allocation::first_match(&request.spec, server) == selector
+            {
+                self.claim_on(server.clone(), request);
+                continue;
+            }
             let answer = match &outcome {
                 // It was worked out on a version that is now history.
                 _ if position >= writing => None,

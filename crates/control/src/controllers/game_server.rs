@@ -30,8 +30,10 @@ use crate::{
 
 /// How long a node may be without its public address before its servers take the private one.
 const BLINK: Duration = Duration::from_secs(30);
-/// How long a starting server's Pod IP waits for a write that is needed anyway.
+/// How long a starting server's Pod IP waits for a write that is needed anyway: the longer, the more servers need one.
 const POD_IP_DELAY: Duration = Duration::from_secs(1);
+const POD_IP_DELAY_PER_SERVER: Duration = Duration::from_millis(200);
+const LONGEST_POD_IP_DELAY: Duration = Duration::from_secs(10);
 
 struct Controller {
     caches: Arc<Caches>,
@@ -154,7 +156,9 @@ impl Controller {
         if !is_scheduled || !server.is_of_a_set() || server.status.address != next.status.address {
             return false;
         }
-        let due = *self.pod_ips_due.lock().entry(server.key()).or_insert(Instant::now() + POD_IP_DELAY);
+        let others = self.queue.load().saturating_sub(1);
+        let delay = (POD_IP_DELAY + POD_IP_DELAY_PER_SERVER * others).min(LONGEST_POD_IP_DELAY);
+        let due = *self.pod_ips_due.lock().entry(server.key()).or_insert(Instant::now() + delay);
         let left = due.checked_duration_since(Instant::now()).filter(|left| !left.is_zero());
         left.inspect(|left| self.queue.add_after(&server.key(), *left)).is_some()
     }

@@ -70,6 +70,10 @@ impl Index {
         }
     }
 
+    pub fn get(&self, key: &Key) -> Option<&Arc<GameServer>> {
+        self.servers.get(key)
+    }
+
     /// The server that the request should get. It stays a candidate until [`Self::set`] says otherwise.
     pub fn pick(&mut self, namespace: &str, request: &AllocationSpec) -> Option<Arc<GameServer>> {
         request.selectors_in_order().find_map(|selector| {

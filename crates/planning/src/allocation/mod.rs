@@ -38,6 +38,11 @@ pub fn matches(selector: &Selector, server: &GameServer) -> bool {
         })
 }
 
+/// The position of the first of the request's selectors that the server meets.
+pub fn first_match(request: &AllocationSpec, server: &GameServer) -> Option<usize> {
+    request.selectors_in_order().position(|selector| matches(selector, server))
+}
+
 /// Makes every selector heed player slots, for filtering and for packing, or none.
 pub fn heed_players(request: &mut AllocationSpec, is_on: bool) {
     for selector in request.selectors.iter_mut().chain(&mut request.preferred).chain([&mut request.required]) {

@@ -40,9 +40,9 @@ pub enum Command {
 }
 
 impl Command {
-    /// Whether it gains from more than one thread.
+    /// Whether it gains from more than one thread. The others wait on the API server, and answer sooner on one.
     pub fn is_busy(&self) -> bool {
-        !matches!(self, Self::Crds | Self::Ping(_) | Self::SdkServer(_))
+        matches!(self, Self::Controller(_) | Self::Simulate { .. })
     }
 
     pub async fn run(self) -> Result<()> {

@@ -115,6 +115,8 @@ type Progress = Result<u64, String>;
 pub struct Store {
     state: Arc<Mutex<State>>,
     progress: watch::Sender<Progress>,
+    /// Apart from `progress`, so that waiting for it costs no wake-up at each commit.
+    failure: watch::Sender<Option<String>>,
     writer: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -128,9 +130,14 @@ impl Store {
             state.shelves[record.kind as usize].records.insert(record.key.clone(), Arc::new(record));
         }
         let store = Self::with(state);
-        let (state, progress) = (store.state.clone(), store.progress.clone());
-        let writer = std::thread::Builder::new().name("store".into());
-        *store.writer.lock() = Some(writer.spawn(move || commit_batches(&disk, &queue, &state, &progress))?);
+        let (state, progress, failure) = (store.state.clone(), store.progress.clone(), store.failure.clone());
+        let write = move || {
+            if let Err(error) = commit_batches(&disk, &queue, &state, &progress) {
+                progress.send_modify(|progress| *progress = Err(error.to_string()));
+                failure.send_replace(Some(error.to_string()));
+            }
+        };
+        *store.writer.lock() = Some(std::thread::Builder::new().name("store".into()).spawn(write)?);
         Ok(store)
     }
 
@@ -142,6 +149,7 @@ impl Store {
     fn with(state: State) -> Self {
         Self {
             progress: watch::Sender::new(Ok(state.committed)),
+            failure: watch::Sender::default(),
             state: Arc::new(Mutex::new(state)),
             writer: Mutex::new(None),
         }
@@ -252,7 +260,9 @@ impl Store {
 
     /// Completes when a commit fails. The store then refuses every write.
     pub async fn failure(&self) -> WriteError {
-        self.reach(u64::MAX).await.expect_err("no revision is that high")
+        let mut failure = self.failure.subscribe();
+        let reason = failure.wait_for(Option::is_some).await.expect("the store holds the sender").clone();
+        WriteError::Failed(reason.unwrap_or_default())
     }
 
     async fn reach(&self, revision: u64) -> Result<(), WriteError> {
@@ -273,16 +283,15 @@ fn commit_batches(
     queue: &sync_mpsc::Receiver<Arc<Change>>,
     state: &Mutex<State>,
     progress: &watch::Sender<Progress>,
-) {
+) -> Result<(), redb::Error> {
     while let Ok(first) = queue.recv() {
         let batch: Vec<_> = std::iter::once(first).chain(queue.try_iter()).collect();
-        if let Err(error) = disk.commit(&batch) {
-            return progress.send_modify(|progress| *progress = Err(error.to_string()));
-        }
+        disk.commit(&batch)?;
         let mut state = state.lock();
         batch.into_iter().for_each(|change| state.publish(change));
         let committed = state.committed;
         drop(state);
         progress.send_modify(|progress| *progress = Ok(committed));
     }
+    Ok(())
 }
