@@ -99,6 +99,51 @@ pub struct FleetStatus {
     /// How many servers have ever become Allocated.
     pub allocations: i64,
     pub label_selector: String,
+    #[serde(flatten)]
+    pub progress: Progress,
+}
+
+/// How far a Fleet has come towards its spec.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Progress {
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_generation: i64,
+    /// The set that has the Fleet's template.
+    #[serde(skip_serializing_if = "is_default")]
+    pub current_set: String,
+    /// That set's servers which are Ready or in use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub updated_replicas: i32,
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
+    pub conditions: Vec<Condition>,
+}
+
+impl Progress {
+    /// Every server that should be Ready is, on the current template.
+    pub const READY: &str = "Ready";
+    /// It has been Ready since its template last changed.
+    pub const ROLLED_OUT: &str = "RolledOut";
+    /// The last of its current set's servers to start died before it was Ready.
+    pub const FAILING: &str = "Failing";
+
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == name)
+    }
+
+    pub fn holds(&self, name: &str) -> bool {
+        self.condition(name).is_some_and(|condition| condition.status == "True")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub last_transition_time: jiff::Timestamp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -130,6 +175,19 @@ pub struct SetStatus {
     pub totals: Totals,
     pub shutdown_replicas: i32,
     pub label_selector: String,
+    #[serde(flatten)]
+    pub starts: Starts,
+}
+
+/// How the starts of a set's servers go.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Starts {
+    /// None has become Ready since the last failure.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_failing: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_failure: String,
 }
 
 /// What a set and a Fleet both report about their servers.

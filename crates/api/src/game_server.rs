@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     json::{is_default, null_as_default},
     kinds::Kind,
-    meta::{self, Object, ObjectMeta, Time, impl_object},
+    meta::{self, Key, Object, ObjectMeta, Time, impl_object},
     names,
     template::Template,
 };
@@ -44,6 +44,22 @@ impl GameServer {
 
     pub fn last_allocated(&self) -> Option<&str> {
         self.annotation(names::LAST_ALLOCATED_ANNOTATION)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.labels().contains_key(names::DRAINING_LABEL)
+    }
+
+    pub fn fleet_key(&self) -> Option<Key> {
+        Some(Key::new(self.namespace(), self.label(names::FLEET_LABEL).filter(|name| !name.is_empty())?))
+    }
+
+    /// Sets a label, or removes it.
+    pub fn set_label(&mut self, key: &str, value: Option<&str>) {
+        match value {
+            Some(value) => drop(self.metadata.labels.get_or_insert_default().insert(key.into(), value.into())),
+            None => drop(self.metadata.labels.as_mut().map(|labels| labels.remove(key))),
+        }
     }
 
     pub fn annotate(&mut self, key: &str, value: impl Into<String>) {

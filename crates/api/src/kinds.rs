@@ -17,6 +17,7 @@ pub enum Kind {
     ConfigMap,
     Secret,
     Lease,
+    FleetHistory,
 }
 
 struct Names {
@@ -30,7 +31,7 @@ struct Names {
 pub type Column = (&'static str, &'static str, &'static str);
 
 impl Kind {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::GameServer,
         Self::GameServerSet,
         Self::Fleet,
@@ -44,6 +45,7 @@ impl Kind {
         Self::ConfigMap,
         Self::Secret,
         Self::Lease,
+        Self::FleetHistory,
     ];
 
     fn names(self) -> Names {
@@ -65,6 +67,7 @@ impl Kind {
             Self::ConfigMap => ("v1", "ConfigMap", "configmaps", &["cm"]),
             Self::Secret => ("v1", "Secret", "secrets", &[]),
             Self::Lease => ("coordination.k8s.io/v1", "Lease", "leases", &[]),
+            Self::FleetHistory => ("stadion.dev/v1", "FleetHistory", "fleethistories", &[]),
         };
         Names { api_version, kind, plural, short }
     }
@@ -104,7 +107,7 @@ impl Kind {
     }
 
     pub fn is_built_in(self) -> bool {
-        !self.group().ends_with("agones.dev")
+        !self.group().ends_with(".dev")
     }
 
     pub fn is_stored(self) -> bool {

@@ -21,6 +21,18 @@ pub const SAFE_TO_EVICT_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/saf
 pub const PUBLIC_PORTS_ANNOTATION: &str = "stadion.dev/public-ports";
 /// On a GameServer: names the SDK server's last counter or list write, so that a lost reply cannot repeat it.
 pub const SDK_WRITE_ANNOTATION: &str = "stadion.dev/sdk-write";
+/// On a GameServer: the digests of the request ids that its match has served, each with its time.
+pub const REQUESTS_ANNOTATION: &str = "stadion.dev/requests";
+/// On a GameServer: changed only so that writes on the version before can no longer land.
+pub const FENCE_ANNOTATION: &str = "stadion.dev/fence";
+/// On a GameServer that a controller ended: why.
+pub const ENDING_ANNOTATION: &str = "stadion.dev/ending";
+/// On a GameServerSet: JSON of the template that its Fleet had before this one.
+pub const PREVIOUS_TEMPLATE_ANNOTATION: &str = "stadion.dev/previous-template";
+/// On a GameServer, as "true": its node is being emptied.
+pub const DRAINING_LABEL: &str = "stadion.dev/draining";
+/// What a game's `SetLabel("claimed", ...)` sets.
+pub const CLAIMED_LABEL: &str = "agones.dev/sdk-claimed";
 
 pub const FINALIZER: &str = "agones.dev/controller";
 pub const OLD_FINALIZER: &str = "agones.dev";

@@ -192,6 +192,14 @@ pub struct Terminated {
     pub finished_at: Option<Time>,
 }
 
+impl Terminated {
+    pub const OUT_OF_MEMORY: &str = "OOMKilled";
+
+    pub fn is_out_of_memory(&self) -> bool {
+        self.reason == Self::OUT_OF_MEMORY
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Node {
@@ -202,6 +210,24 @@ pub struct Node {
 }
 impl_object!(Node, Node);
 
+/// How Kubernetes, node autoscalers and clouds say that a node is about to go. Each begins a taint's key.
+const TERMINATION_TAINTS: [&str; 7] = [
+    "node.kubernetes.io/out-of-service",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupt",
+    "cloud.google.com/impending-node-termination",
+    "aws-node-termination-handler/",
+    crate::names::DRAINING_LABEL,
+];
+
+impl Node {
+    pub fn is_draining(&self) -> bool {
+        let is_ending = |taint: &Taint| TERMINATION_TAINTS.iter().any(|start| taint.key.starts_with(start));
+        self.spec.unschedulable || self.spec.taints.iter().any(is_ending)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct NodeStatus {
@@ -211,6 +237,7 @@ pub struct NodeStatus {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct NodeSpec {
+    pub unschedulable: bool,
     #[serde(deserialize_with = "null_as_default")]
     pub taints: Vec<Taint>,
 }

@@ -16,6 +16,8 @@ use stadion_api::{
 };
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use crate::slips::text_of as holder;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Timings {
     pub lease_duration: Duration,
@@ -29,10 +31,6 @@ pub struct Election {
     key: Key,
     identity: String,
     timings: Timings,
-}
-
-fn holder(lease: &Lease) -> &str {
-    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
 }
 
 impl Election {

@@ -105,11 +105,15 @@ fn mutate(kind: Kind, request: &Value, gates: Gates) -> Value {
 
 fn validate(kind: Kind, request: &Value, rules: Rules) -> Value {
     let (object, old) = (&request["object"], Some(&request["oldObject"]).filter(|old| !old.is_null()));
-    // What was once accepted must stay able to lose its finalizers.
-    if old.is_some_and(|old| old["spec"] == object["spec"]) {
-        return json!({"allowed": true});
-    }
-    match Schema::of(kind).check_quantities(object).and_then(|()| admission::validate(kind, object, old, rules)) {
+    let check = || {
+        // What was once accepted must stay able to lose its finalizers.
+        if old.is_none_or(|old| old["spec"] != object["spec"]) {
+            Schema::of(kind).check_quantities(object)?;
+            admission::validate(kind, object, old, rules)?;
+        }
+        admission::check_options(kind, object, old)
+    };
+    match check() {
         Ok(()) => json!({"allowed": true}),
         Err(problems) => {
             json!({"allowed": false, "status": problems.into_status(kind, text(&object["metadata"]["name"]))})

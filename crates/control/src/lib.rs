@@ -5,6 +5,7 @@ pub mod allocator;
 mod cache;
 pub mod certificates;
 mod controllers;
+mod demand;
 pub mod election;
 pub mod extensions;
 pub mod metrics;
@@ -12,6 +13,7 @@ mod overload;
 pub mod platform;
 mod queue;
 pub mod selection;
+mod slips;
 pub mod tls;
 
 use std::sync::Arc;
@@ -29,7 +31,7 @@ use stadion_api::{
 use stadion_planning::{pod::PodSettings, ports::PortBook, set::Limits};
 use tokio::task::JoinSet;
 
-use crate::{allocator::Allocator, cache::Cache, controllers::ports::Ports, selection::Selection};
+use crate::{allocator::Allocator, cache::Cache, controllers::{endings::Endings, ports::Ports}, selection::Selection, slips::Slips};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -112,7 +114,9 @@ impl ControlPlane {
         let runs = |name| settings.controllers.has(name);
         let ports = runs("gameserver").then(|| Ports::follow(&caches, &settings));
         if let Some(ports) = &ports {
-            controllers::game_server::start(&caches, &settings, ports, &events, &mut tasks).first_pass().await;
+            let endings = Endings::start(client, &caches, &mut tasks);
+            controllers::game_server::start(&caches, &settings, ports, endings, &events, &mut tasks).first_pass().await;
+            controllers::expiry::start(&caches, &settings, &events, &mut tasks);
         }
         if runs("gameserverset") {
             controllers::set::start(&caches, &settings, ports, &events, &mut tasks);
@@ -121,7 +125,7 @@ impl ControlPlane {
             controllers::fleet::start(&caches, &settings, &events, &mut tasks);
         }
         if runs("fleetautoscaler") {
-            controllers::autoscaler::start(&caches, &settings, &events, &mut tasks);
+            controllers::autoscaler::start(&caches, &settings, Slips::new(client), &events, &mut tasks);
         }
         Self { client: client.clone(), caches, events, settings, tasks }
     }

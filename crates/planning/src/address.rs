@@ -4,7 +4,9 @@ use std::net::IpAddr;
 
 use stadion_api::{
     game_server::{GameServer, NodeAddress, StatusPort},
-    pod::Pod,
+    meta::Object,
+    options::{NodeOptions, Options},
+    pod::{Node, Pod},
 };
 
 const PREFERENCE: [&str; 4] = ["ExternalDNS", "ExternalIP", "InternalDNS", "InternalIP"];
@@ -24,6 +26,17 @@ pub fn preferred(addresses: &[NodeAddress]) -> Option<&NodeAddress> {
 pub fn lost_public_address(before: &[NodeAddress], after: &[NodeAddress]) -> bool {
     let is_public = |addresses| preferred(addresses).is_some_and(|best| best.type_.starts_with("External"));
     is_public(before) && !is_public(after)
+}
+
+/// A node's addresses. One that its annotation names stands in for the public ones.
+pub fn of_node(node: &Node) -> Vec<NodeAddress> {
+    let mut addresses = node.status.addresses.clone();
+    if let Some(address) = NodeOptions::of(node.annotations()).address {
+        let type_ = if address.parse::<IpAddr>().is_ok() { "ExternalIP" } else { "ExternalDNS" }.into();
+        addresses.retain(|other| !other.type_.starts_with("External"));
+        addresses.insert(0, NodeAddress { type_, address });
+    }
+    addresses
 }
 
 /// Fills in where the server runs. Does nothing if the node has no usable address.

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-const FIRST_PAUSE: SignedDuration = SignedDuration::from_millis(250);
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, Default)]

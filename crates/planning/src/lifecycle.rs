@@ -90,11 +90,12 @@ fn advance_development(server: &GameServer, address: &str) -> Step {
 fn advance(observed: Observed, pod: &Pod) -> Step {
     let server = observed.server;
     let mut next = server.clone();
-    if let Some(node) = observed.node
-        && !(observed.node_is_blinking
-            && address::lost_public_address(&server.status.addresses, &node.status.addresses))
-    {
-        address::place(&mut next, pod, &node.status.addresses);
+    if let Some(node) = observed.node {
+        let addresses = address::of_node(node);
+        if !(observed.node_is_blinking && address::lost_public_address(&server.status.addresses, &addresses)) {
+            address::place(&mut next, pod, &addresses);
+        }
+        next.set_label(names::DRAINING_LABEL, node.is_draining().then_some("true"));
     }
     let is_placed = !next.status.address.is_empty();
 
@@ -121,10 +122,11 @@ fn advance(observed: Observed, pod: &Pod) -> Step {
 }
 
 fn update(server: &GameServer, next: GameServer) -> Step {
-    if next.status == server.status && next.annotations() == server.annotations() {
+    if next.status == server.status && next.annotations() == server.annotations() && next.labels() == server.labels() {
         return Step::Rest;
     }
     let note = match next.status.state {
+        _ if next.is_draining() && !server.is_draining() => Some("Its node is being drained"),
         state if state == server.status.state => {
             (next.status.address != server.status.address).then_some("The address changed with its node's")
         }
@@ -162,6 +164,9 @@ fn diagnose(server: &GameServer, pod: &Pod) -> Option<Retirement> {
         (Some(0), _) | (None, Phase::Succeeded) if is_native => {
             let reason = "The game exited with code 0".into();
             return Some(Retirement { state: State::Shutdown, reason, source: "succeeded-controller" });
+        }
+        (Some(code), _) if exit.is_some_and(|exit| exit.is_out_of_memory()) => {
+            return Some(unhealthy(HEALTH, format!("The game ran out of memory, and exited with code {code}")));
         }
         (Some(code), _) => return Some(unhealthy(HEALTH, format!("The game exited with code {code}"))),
         (None, Phase::Succeeded | Phase::Failed) => return Some(unhealthy(HEALTH, "The Pod has ended")),

@@ -50,6 +50,8 @@ pub struct Members {
     servers: HashMap<Key, Arc<GameServer>>,
     /// Unhealthy or in Error, and not yet leaving.
     failed: HashSet<Key>,
+    /// Sound and idle, on a node that is being drained.
+    draining: HashSet<Key>,
     tally: Tally,
 }
 
@@ -60,6 +62,8 @@ impl Members {
         self.tally.add(&server);
         if server.status.state.is_final() && !server.is_leaving() {
             self.failed.insert(key.clone());
+        } else if server.is_draining() && !server.is_leaving() && !server.status.state.is_in_use() {
+            self.draining.insert(key.clone());
         }
         self.servers.insert(key, server);
     }
@@ -68,6 +72,7 @@ impl Members {
         if let Some(server) = self.servers.remove(key) {
             self.tally.remove(&server);
             self.failed.remove(key);
+            self.draining.remove(key);
         }
     }
 
@@ -80,6 +85,7 @@ impl Members {
             totals: self.tally.totals(&set.spec.template, gates),
             shutdown_replicas: self.tally.leaving,
             label_selector: format!("{}={}", names::SET_LABEL, set.name()),
+            starts: set.status.starts.clone(),
         }
     }
 
@@ -123,11 +129,13 @@ pub fn plan(
         }
     }
     let tally = &members.tally;
-    let surplus = i64::from(tally.replicas) - plan.remove.len() as i64 - i64::from(spec.replicas);
+    let going = plan.remove.len() + members.draining.len();
+    let surplus = i64::from(tally.replicas) - going as i64 - i64::from(spec.replicas);
+    plan.remove.extend(replaced_drainers(members, spec.replicas));
     if surplus > 0 && tally.replicas > tally.allocated + tally.reserved {
         let is_spare = |server: &&Arc<GameServer>| match server.status.state {
             State::Error | State::Unhealthy => held_until(server, now).is_some(),
-            state => !state.is_in_use(),
+            state => !state.is_in_use() && !server.is_draining(),
         };
         plan.remove
             .extend(first(&mut members.staying().filter(is_spare), limits.removals_per_pass.min(surplus as usize)));
@@ -149,6 +157,16 @@ pub fn plan(
         plan.mark = first(&mut unmarked.into_iter(), count);
     }
     plan
+}
+
+/// A Ready server on a draining node is still better than none, so it goes only once the set has enough without it.
+fn replaced_drainers(members: &Members, replicas: i32) -> impl Iterator<Item = Arc<GameServer>> {
+    let mut spare = members.tally.ready + members.tally.allocated + members.tally.reserved - replicas;
+    let may_go = move |server: &Arc<GameServer>| {
+        spare -= i32::from(server.status.state == State::Ready);
+        spare >= 0 || server.status.state != State::Ready
+    };
+    members.draining.iter().map(|key| members.servers[key].clone()).filter(may_go)
 }
 
 fn held_until(server: &GameServer, now: Timestamp) -> Option<Timestamp> {

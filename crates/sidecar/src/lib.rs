@@ -4,6 +4,7 @@ mod grpc;
 pub mod local;
 mod message;
 mod players;
+mod port;
 mod probes;
 mod rest;
 mod rooms;
@@ -18,7 +19,7 @@ use std::{
 
 use axum::{Router, serve::ListenerExt};
 use kube::Client;
-use stadion_api::{game_server::MAX_LIST_CAPACITY, gates::Gates, meta::Key};
+use stadion_api::{game_server::MAX_LIST_CAPACITY, gates::Gates, meta::{Key, Object}, options::{Options, ServerOptions}};
 use tokio::net::TcpListener;
 
 pub use crate::{session::Session, sync::Link};
@@ -34,6 +35,8 @@ pub struct Settings {
     /// Whether to keep serving after `stop` while the game is under way, for when both are told to stop at once.
     pub outlasts_game: bool,
     pub max_list_capacity: i64,
+    /// Whether the game binds the very port that players dial, with nothing mapped in between.
+    pub binds_public_port: bool,
 }
 
 impl Settings {
@@ -44,6 +47,7 @@ impl Settings {
             write_interval: Duration::from_millis(500),
             outlasts_game: false,
             max_list_capacity: MAX_LIST_CAPACITY,
+            binds_public_port: false,
         }
     }
 }
@@ -84,10 +88,17 @@ pub async fn run(
             probes,
         )
     };
+    let watch_game = async {
+        let options = ServerOptions::of(session.outbox.lock().stored().annotations());
+        match options.ready_when_port_open {
+            true => port::say_ready_when_open(&session, settings.binds_public_port).await,
+            false => session.watch_health().await,
+        }
+    };
     tokio::select! {
         failure = serving => return failure.map(drop),
         () = link.keep_in_step(&session) => {}
-        () = session.watch_health() => {}
+        () = watch_game => {}
         () = stop => {}
     }
     let _ = tokio::time::timeout(LAST_WRITE, link.flush(&session)).await;

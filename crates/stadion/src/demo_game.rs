@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use futures::{StreamExt, stream};
 use stadion_api::{
     names,
-    proto::sdk::{Empty, sdk_client::SdkClient},
+    proto::sdk::{Empty, KeyValue, sdk_client::SdkClient},
 };
 use tokio::{
     net::UdpSocket,
@@ -19,9 +19,10 @@ use tokio::{
 use tonic::transport::{Channel, Endpoint};
 
 const PING_PERIOD: Duration = Duration::from_millis(500);
+const LEAK_BYTES: usize = 256 << 20;
 
-/// It answers every packet. READY offers the server again, EXIT ends the match, QUIT exits without a word to the
-/// SDK, and CRASH exits with an error.
+/// It answers every packet. CLAIM says that players have come, READY offers the server again, EXIT ends the match, QUIT
+/// exits without a word to the SDK, LEAK takes 256 MiB for a moment, and CRASH exits with an error.
 #[derive(clap::Args)]
 pub struct Args {
     /// The UDP port to bind
@@ -91,7 +92,9 @@ async fn play(args: Args) -> Result<()> {
         let _ = socket.send_to(format!("{name}: {}\n", said.trim()).as_bytes(), player).await;
         match said.trim() {
             "READY" => drop(sdk.ready(Empty {}).await?),
+            "CLAIM" => drop(sdk.set_label(KeyValue { key: "claimed".into(), value: "true".into() }).await?),
             "EXIT" => return Ok(sdk.shutdown(Empty {}).await.map(drop)?),
+            "LEAK" => drop(std::hint::black_box(vec![1u8; LEAK_BYTES])),
             "QUIT" => return Ok(()),
             "CRASH" => bail!("a player asked for a crash"),
             _ => {}

@@ -14,7 +14,8 @@ use crate::{
 
 /// Where a running engine serves one.
 pub const PATH: &str = "/stadion/backup";
-const FORMAT: u64 = 1;
+/// Format 2 may hold FleetHistories, and is otherwise format 1.
+const FORMAT: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

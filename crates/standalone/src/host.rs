@@ -55,6 +55,11 @@ pub(crate) fn signal_group(leader: Pid, signal: Signal) {
     let _ = rustix::process::kill_process_group(leader, signal);
 }
 
+/// How many processes the kernel has killed for want of memory since it booted.
+pub(crate) fn out_of_memory_kills() -> Option<u64> {
+    fs::read_to_string("/proc/vmstat").ok()?.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+}
+
 /// Whether nothing on this machine has the port, on any address.
 pub fn port_is_free(port: u16, transport: Transport) -> bool {
     [SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)), SocketAddr::from((Ipv6Addr::UNSPECIFIED, port))].iter().all(

@@ -7,6 +7,7 @@ use crate::{
     gates::Gates,
     json,
     kinds::Kind,
+    options::{self, AllocationOptions, Options},
     schema::Schema,
     syntax,
 };
@@ -26,6 +27,11 @@ pub fn read_allocation(mut object: Value) -> Result<GameServerAllocation, Proble
         if priority["type"].is_null() {
             problems.invalid(format_args!("spec.priorities[{index}]"), "", r#"type must be "Counter" or "List""#);
         }
+    }
+    // Left unread, a request id there would let a retry take a second server.
+    let own_annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    for (key, _) in own_annotations.filter(|(key, _)| key.starts_with(options::PREFIX)) {
+        problems.forbidden(format_args!("metadata.annotations[{key}]"), "put it in spec.metadata.annotations");
     }
     problems.into_result()?;
     Ok(json::decode(&object)?)
@@ -64,6 +70,7 @@ pub fn check_allocation(spec: &AllocationSpec, gates: Gates) -> Result<(), Probl
         }
     }
     syntax::check_marks("spec.metadata", &spec.metadata, &mut problems);
+    AllocationOptions::check("spec.metadata", &spec.metadata.annotations, &mut problems);
     problems.into_result()
 }
 

@@ -5,8 +5,10 @@ mod autopilot;
 mod autoscaler;
 mod fleet;
 mod game_server;
+mod options;
 
 pub use allocation::{MAX_SELECTORS, check_allocation, read_allocation};
+pub use options::check_options;
 use serde_json::Value;
 
 use crate::{field::Problems, gates::Gates, json, kinds::Kind, platform::Platform, schema::Schema};

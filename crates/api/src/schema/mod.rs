@@ -54,6 +54,7 @@ impl Schema {
             Kind::FleetAutoscaler => ours::autoscaler(),
             Kind::GameServerAllocation => ours::allocation(),
             Kind::GameServerAllocationPolicy => ours::allocation_policy(),
+            Kind::FleetHistory => ours::history(),
             Kind::Namespace => built_in::schema::<core::Namespace>(),
             Kind::Node => built_in::schema::<core::Node>(),
             Kind::Pod => built_in::schema::<core::Pod>(),

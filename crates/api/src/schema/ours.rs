@@ -1,4 +1,4 @@
-//! Schemas of the `agones.dev` kinds. A field name that ends in `!` is required.
+//! Schemas of our own kinds. A field name that ends in `!` is required.
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::json;
@@ -161,7 +161,7 @@ pub fn game_server() -> Schema {
 }
 
 /// A set or a Fleet, each with a few fields of its own.
-fn replicated(own_spec: impl IntoIterator<Item = Field>, own_status: Field) -> Schema {
+fn replicated(own_spec: impl IntoIterator<Item = Field>, own_status: impl IntoIterator<Item = Field>) -> Schema {
     let spec = [
         ("allocationOverflow", marks()),
         ("scheduling", scheduling()),
@@ -179,13 +179,13 @@ fn replicated(own_spec: impl IntoIterator<Item = Field>, own_status: Field) -> S
         ("counters", rooms.clone()),
         ("lists", rooms),
         ("labelSelector", text()),
-        own_status,
     ];
-    resource(("spec", object(spec.into_iter().chain(own_spec))), object(status))
+    resource(("spec", object(spec.into_iter().chain(own_spec))), object(status.into_iter().chain(own_status)))
 }
 
 pub fn set() -> Schema {
-    replicated([("replicas!", int32(0))], ("shutdownReplicas", int32(0)))
+    let status = [("shutdownReplicas", int32(0)), ("isFailing", boolean()), ("lastFailure", text())];
+    replicated([("replicas!", int32(0))], status)
 }
 
 pub fn fleet() -> Schema {
@@ -193,7 +193,28 @@ pub fn fleet() -> Schema {
         ("type", choice(&["Recreate", "RollingUpdate"])),
         ("rollingUpdate", object([("maxSurge", int_or_string()), ("maxUnavailable", int_or_string())]).nullable()),
     ]);
-    replicated([("replicas", int32(0)), ("strategy", strategy)], ("allocations", int64(0)))
+    let words = ["type", "status", "reason", "message"].map(|name| (name, text()));
+    let condition = object(words.into_iter().chain([("lastTransitionTime", formatted(Format::Time))]));
+    let status = [
+        ("allocations", int64(0)),
+        ("observedGeneration", int64(0)),
+        ("currentSet", text()),
+        ("updatedReplicas", int32(0)),
+        ("conditions", array(condition)),
+    ];
+    replicated([("replicas", int32(0)), ("strategy", strategy)], status)
+}
+
+pub fn history() -> Schema {
+    let words = ["server", "uid", "node", "reason", "log"].map(|name| (name, text()));
+    let facts = [
+        ("isFailure", boolean()),
+        ("exitCode", int32(i32::MIN)),
+        ("outOfMemory", boolean()),
+        ("timeline", array(object([("at", formatted(Format::Time)), ("what", text())]))),
+    ];
+    let endings = array(object(words.into_iter().chain(facts)));
+    object([("apiVersion", text()), ("kind", text()), ("metadata", metadata()), ("endings", endings)])
 }
 
 fn url_or_service() -> Schema {

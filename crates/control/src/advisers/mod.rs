@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use stadion_api::{
     autoscaler::{Endpoint, WasmPolicy},
-    fleet::Fleet,
+    fleet::{Fleet, FleetStatus},
     gates::Gates,
     json,
     meta::Object,
@@ -115,7 +115,7 @@ pub fn review(fleet: &Fleet, gates: Gates) -> Vec<u8> {
         "uid": uuid::Uuid::new_v4().to_string(),
         "name": fleet.name(),
         "namespace": fleet.namespace(),
-        "status": fleet.status.clone().unwrap_or_default(),
+        "status": FleetStatus { progress: Default::default(), ..fleet.status.clone().unwrap_or_default() },
     });
     json::object_mut(&mut request["status"]).remove("labelSelector");
     for (field, marks) in [("labels", fleet.labels()), ("annotations", fleet.annotations())] {

@@ -9,6 +9,7 @@ use stadion_api::{
     allocation::{AllocationSpec, AllocationState, AllocationStatus},
     allocation_policy::{AllocationPolicy, Connection},
     meta::{Key, Object},
+    options::{self, AllocationOptions, Options},
     remote::Remote,
     selector::LabelSelector,
 };
@@ -17,9 +18,13 @@ use tokio::{task::JoinSet, time::Instant};
 use tonic::Code;
 
 use super::{
-    AllocationError, forward,
+    AllocationError,
+    claims::RequestId,
+    forward,
+    here::Here,
     link::Target,
     peer::{Failure, Peer, RESTING, Record},
+    route::Route,
     service::means_no_server,
 };
 use crate::cache::Cache;
@@ -60,6 +65,18 @@ pub struct Clusters {
     last_warning: Mutex<Option<Instant>>,
 }
 
+/// One request on its way through the clusters.
+struct Trip<'a> {
+    here: &'a Here,
+    /// Of its policies.
+    namespace: &'a str,
+    spec: AllocationSpec,
+    deadline: Instant,
+    timeouts: RemoteTimeouts,
+    route: Route<'a>,
+    misses: Misses,
+}
+
 /// Why a cluster gave no outcome.
 #[derive(Default)]
 struct Misses {
@@ -79,13 +96,12 @@ impl Clusters {
         }
     }
 
-    /// `here` allocates in a namespace of this installation.
-    pub async fn allocate<F: Future<Output = Result<AllocationStatus, AllocationError>>>(
+    pub async fn allocate(
         &self,
         namespace: &str,
         mut spec: AllocationSpec,
         (deadline, timeouts): (Instant, RemoteTimeouts),
-        here: impl Fn(String, AllocationSpec) -> F,
+        here: &Here,
     ) -> Result<AllocationStatus, AllocationError> {
         let policies =
             self.policies(namespace, &std::mem::take(&mut spec.multi_cluster_setting).policy_selector).await?;
@@ -93,33 +109,75 @@ impl Clusters {
         if order.is_empty() {
             return Err(AllocationError::NoCluster("no multi-cluster allocation policy is specified".into()));
         }
+        let AllocationOptions { request_id, wait } = AllocationOptions::of(&spec.metadata.annotations);
+        let waits_until = wait.map(|wait| Instant::now() + wait);
+        spec.metadata.annotations.remove(options::WAIT);
+        let route = Route::read(&here.claims, request_id.map(|id| RequestId::new(namespace, &id))).await?;
+        let mut trip = Trip { here, namespace, spec, deadline, timeouts, route, misses: Misses::default() };
+
+        let (mut status, answering) = self.ask_all(&mut trip, &order).await?;
+        let wait = waits_until.and_then(|until| until.checked_duration_since(Instant::now()));
+        if let Some((wait, best)) = wait.zip(answering).filter(|_| status.state != AllocationState::Allocated) {
+            options::set_wait(&mut trip.spec.metadata.annotations, wait);
+            trip.timeouts = RemoteTimeouts { per_call: timeouts.per_call + wait, per_cluster: timeouts.per_cluster + wait };
+            status = self.visit(&mut trip, best, true).await?.ok_or_else(|| trip.misses.failure())?;
+        }
+        if status.state != AllocationState::Allocated {
+            trip.route.lead_to(None).await?;
+        }
+        Ok(status)
+    }
+
+    /// Returns the last outcome, and the most preferred cluster that gave one.
+    async fn ask_all<'a>(
+        &self,
+        trip: &mut Trip<'_>,
+        order: &[&'a Connection],
+    ) -> Result<(AllocationStatus, Option<&'a Connection>), AllocationError> {
         let mut round = 1;
         loop {
-            let (mut last_outcome, mut misses) = (None, Misses::default());
-            for (position, cluster) in order.iter().enumerate() {
-                let deadline =
-                    share_of(deadline, position + 1 == order.len()).min(Instant::now() + timeouts.per_cluster);
-                let outcome = if cluster.allocation_endpoints.is_empty() {
-                    let answer = here(cluster.namespace.clone(), spec.clone());
-                    self.ask_here(answer, deadline.min(Instant::now() + timeouts.per_call), &mut misses).await
-                } else {
-                    self.ask(cluster, namespace, &spec, (deadline, timeouts), &mut misses).await
-                };
-                last_outcome = outcome.or(last_outcome);
-                if last_outcome.as_ref().is_some_and(|status| status.state == AllocationState::Allocated) {
+            let (mut last_outcome, mut best) = (None, None::<usize>);
+            trip.misses = Misses::default();
+            let mut positions: Vec<_> = (0..order.len()).collect();
+            positions.sort_by_key(|position| !trip.route.led_earlier_to(&order[*position].cluster_name));
+            for (turn, position) in positions.into_iter().enumerate() {
+                let Some(outcome) = self.visit(trip, order[position], turn + 1 == order.len()).await? else { continue };
+                best = Some(best.map_or(position, |best| best.min(position)));
+                if last_outcome.insert(outcome).state == AllocationState::Allocated {
                     break;
                 }
             }
-            self.warn_of(&misses);
+            self.warn_of(&trip.misses);
             let next_round = Instant::now() + FIRST_PAUSE * (1 << (round - 1));
-            if last_outcome.is_some() || misses.may_have_acted || round == ROUNDS || next_round >= deadline {
-                let failure =
-                    || AllocationError::NoCluster(format!("no cluster answered: {}", misses.reasons.join("; ")));
-                return last_outcome.ok_or_else(failure);
+            if last_outcome.is_some() || trip.misses.may_have_acted || round == ROUNDS || next_round >= trip.deadline {
+                return Ok((last_outcome.ok_or_else(|| trip.misses.failure())?, best.map(|best| order[best])));
             }
             tokio::time::sleep_until(next_round).await;
             round += 1;
         }
+    }
+
+    /// `None` if the cluster gave no outcome, and the request may go on to another.
+    async fn visit(
+        &self,
+        trip: &mut Trip<'_>,
+        cluster: &Connection,
+        is_last: bool,
+    ) -> Result<Option<AllocationStatus>, AllocationError> {
+        let Trip { here, namespace, spec, timeouts, route, misses, .. } = trip;
+        let had_it_before = route.led_earlier_to(&cluster.cluster_name);
+        route.lead_to(Some(&cluster.cluster_name)).await?;
+        let deadline = share_of(trip.deadline, is_last || route.is_kept()).min(Instant::now() + timeouts.per_cluster);
+        let outcome = if cluster.allocation_endpoints.is_empty() {
+            let answer = here.allocate(&cluster.namespace, spec.clone());
+            self.ask_here(answer, deadline.min(Instant::now() + timeouts.per_call), misses).await
+        } else {
+            self.ask(cluster, namespace, spec, (deadline, *timeouts), misses).await
+        };
+        if outcome.is_none() && route.is_kept() && (had_it_before || misses.may_have_acted) {
+            return Err(misses.failure());
+        }
+        Ok(outcome)
     }
 
     async fn policies(
@@ -218,6 +276,10 @@ impl Clusters {
 }
 
 impl Misses {
+    fn failure(&self) -> AllocationError {
+        AllocationError::NoCluster(format!("no cluster answered: {}", self.reasons.join("; ")))
+    }
+
     fn note(&mut self, place: &str, reason: impl std::fmt::Display, was_sent: bool) {
         self.reasons.push(format!("{place}: {reason}"));
         self.may_have_acted |= was_sent;

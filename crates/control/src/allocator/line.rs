@@ -21,10 +21,12 @@ pub struct Line {
 struct Waiting {
     requests: VecDeque<Request>,
     swept: Option<Instant>,
+    arrivals: u64,
+    is_stopping: bool,
 }
 
 impl Line {
-    pub fn join(&self, request: Request) -> Result<(), AllocationError> {
+    pub fn join(&self, mut request: Request) -> Result<(), AllocationError> {
         let mut waiting = self.waiting.lock();
         if waiting.swept.is_none_or(|swept| swept.elapsed() >= SWEEP_PERIOD) {
             waiting.requests.retain(|request| !request.reply.is_closed());
@@ -33,9 +35,20 @@ impl Line {
         if waiting.requests.len() >= MAX_WAITING {
             return Err(AllocationError::Overloaded(format!("{MAX_WAITING} allocations are already waiting")));
         }
+        waiting.arrivals += 1;
+        request.arrival = waiting.arrivals;
         waiting.requests.push_back(request);
         self.arrival.notify_one();
         Ok(())
+    }
+
+    /// From now on, a request that would wait for a server is sent away, to ask another processor.
+    pub fn stop(&self) {
+        self.waiting.lock().is_stopping = true;
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.waiting.lock().is_stopping
     }
 
     /// Those that are waiting now, so that a flood cannot keep the reader from its other work.

@@ -1,21 +1,22 @@
 //! Hands out game servers. Front ends keep no cache: each passes its requests to the one processor.
 
+mod claims;
 mod clusters;
 mod convert;
 mod forward;
+mod here;
 mod line;
 mod link;
 mod peer;
 mod processor;
 pub mod relay;
 pub mod resource;
+mod route;
 pub mod service;
+mod waiting;
 mod write;
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use kube::{Client, runtime::watcher};
 use stadion_api::{
@@ -25,22 +26,21 @@ use stadion_api::{
     field::Problems,
     game_server::GameServer,
     gates::Gates,
+    options::{AllocationOptions, Options},
+    remote::RemoteError,
 };
-use stadion_planning::allocation;
-use tokio::{
-    sync::{RwLock, oneshot},
-    task::JoinSet,
-    time::Instant,
-};
+use tokio::{sync::RwLock, task::JoinSet, time::Instant};
 
 pub use self::clusters::RemoteTimeouts;
 use self::{
+    claims::Claims,
     clusters::Clusters,
-    line::Line,
-    processor::{Processor, Request},
+    here::Here,
+    processor::Processor,
     relay::Processors,
+    waiting::WaitingRoom,
 };
-use crate::{cache::Cache, metrics};
+use crate::{cache::Cache, demand, metrics, slips::Slips};
 
 const EVENT_SOURCE: &str = "GameServerAllocation-Allocator";
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -65,9 +65,15 @@ pub enum AllocationError {
     NoCluster(String),
 }
 
+impl From<RemoteError> for AllocationError {
+    fn from(error: RemoteError) -> Self {
+        Self::NotStored(error.to_string())
+    }
+}
+
 #[derive(Clone)]
 enum Writer {
-    Here(Weak<Line>, Arc<Clusters>),
+    Here(Here, Arc<Clusters>),
     Elsewhere(Processors),
 }
 
@@ -99,10 +105,14 @@ impl Allocator {
         events: &Recorder,
         tasks: &mut JoinSet<()>,
     ) -> Self {
-        let line = Arc::default();
-        let writer = Writer::Here(Arc::downgrade(&line), Arc::new(Clusters::start(client, tasks)));
-        tasks.spawn(Processor::new(servers.clone(), events.with_source(EVENT_SOURCE), parallel_writes).run(line));
-        Self::new(writer, gates)
+        let (line, waiting, slips) = (Arc::default(), WaitingRoom::default(), Slips::new(client));
+        let claims = Arc::new(Claims::new(slips.clone(), servers.clone()));
+        let here = Here { line: Arc::downgrade(&line), claims: claims.clone(), gates };
+        tasks.spawn(demand::report(slips.clone(), waiting.unmet.subscribe()));
+        tasks.spawn(slips.sweep());
+        let processor = Processor::new(servers.clone(), claims, events.with_source(EVENT_SOURCE), parallel_writes);
+        tasks.spawn(processor.run(line, waiting));
+        Self::new(Writer::Here(here, Arc::new(Clusters::start(client, tasks))), gates)
     }
 
     pub fn relaying_to(processors: Processors, gates: Gates) -> Self {
@@ -126,6 +136,9 @@ impl Allocator {
 
     /// Refuses new requests, and waits a while for the answers to those under way.
     pub async fn drain(&self) {
+        if let Writer::Here(here, _) = &self.writer {
+            here.line.upgrade().inspect(|line| line.stop());
+        }
         let _ = tokio::time::timeout(DRAIN_TIMEOUT, async { *self.is_open.write().await = false }).await;
         // Lets the last answers reach their sockets.
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -157,15 +170,15 @@ impl Allocator {
         admission::check_allocation(&spec, self.gates)?;
         let _call = self.is_open.try_read().ok().filter(|is_open| **is_open).ok_or(AllocationError::Stopping)?;
         let is_multi_cluster = spec.multi_cluster_setting.enabled;
-        let longest = if is_multi_cluster { MULTI_CLUSTER_TIMEOUT } else { TIMEOUT };
+        let wait = AllocationOptions::of(&spec.metadata.annotations).wait.unwrap_or_default();
+        let longest = wait + if is_multi_cluster { MULTI_CLUSTER_TIMEOUT } else { TIMEOUT };
         let deadline = Instant::now() + patience.map_or(longest, |patience| patience.min(longest));
         let answer = async {
             match &self.writer {
-                Writer::Here(line, clusters) if is_multi_cluster => {
-                    let here = |namespace, spec| enqueue(line, namespace, spec, self.gates);
+                Writer::Here(here, clusters) if is_multi_cluster => {
                     clusters.allocate(namespace, spec, (deadline, self.remote_timeouts), here).await
                 }
-                Writer::Here(line, _) => enqueue(line, namespace.into(), spec, self.gates).await,
+                Writer::Here(here, _) => here.allocate(namespace, spec).await,
                 Writer::Elsewhere(processors) => processors.allocate_by(namespace, &spec, deadline).await,
             }
         };
@@ -190,17 +203,4 @@ fn patience(headers: &axum::http::HeaderMap) -> Option<Duration> {
         _ => return None,
     };
     unit.checked_mul(amount.parse().ok()?)
-}
-
-async fn enqueue(
-    line: &Weak<Line>,
-    namespace: String,
-    mut spec: AllocationSpec,
-    gates: Gates,
-) -> Result<AllocationStatus, AllocationError> {
-    allocation::heed_players(&mut spec, gates.player_allocation_filter);
-    let (reply, answer) = oneshot::channel();
-    let request = Request { namespace, spec, lost_races: 0, writes_alone: false, refusals: Vec::new(), reply };
-    line.upgrade().ok_or(AllocationError::Stopping)?.join(request)?;
-    answer.await.map_err(|_| AllocationError::NotStored("the processor stopped".into()))?
 }

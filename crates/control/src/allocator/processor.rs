@@ -15,16 +15,19 @@ use stadion_api::{
     hash::{HashMap, HashSet},
     meta::{Key, Marks, Object},
 };
-use stadion_planning::allocation::{self, FailedAction, Index};
+use stadion_planning::allocation::{self, FailedAction, Index, requests};
 use tokio::{
     sync::{Notify, oneshot},
     task::JoinSet,
+    time::{Instant, sleep_until},
 };
 
 use super::{
     AllocationError,
+    claims::{Claims, RequestId},
     line::Line,
-    write::{Outcome, write},
+    waiting::WaitingRoom,
+    write::{Outcome, secure, write},
 };
 use crate::{cache::Cache, metrics};
 
@@ -41,6 +44,11 @@ const RUSH_WRITES: usize = 32;
 pub struct Request {
     pub namespace: String,
     pub spec: AllocationSpec,
+    pub id: Option<RequestId>,
+    /// How long it may wait for a server to turn up.
+    pub waits_until: Option<Instant>,
+    /// Its place in the order of arrival.
+    pub arrival: u64,
     pub lost_races: u32,
     /// It was part of a refused write, and may be the cause.
     pub writes_alone: bool,
@@ -69,6 +77,7 @@ struct Slot {
 
 pub struct Processor {
     servers: Cache<GameServer>,
+    id_claims: Arc<Claims>,
     events: Recorder,
     parallel_writes: usize,
     index: Index,
@@ -82,7 +91,7 @@ pub struct Processor {
 }
 
 impl Processor {
-    pub fn new(servers: Cache<GameServer>, events: Recorder, parallel_writes: usize) -> Self {
+    pub fn new(servers: Cache<GameServer>, id_claims: Arc<Claims>, events: Recorder, parallel_writes: usize) -> Self {
         let changed = Arc::new((Mutex::new(HashSet::default()), Notify::new()));
         let inbox = changed.clone();
         servers.subscribe(move |key, old, new| {
@@ -93,6 +102,7 @@ impl Processor {
         });
         Self {
             servers,
+            id_claims,
             events,
             parallel_writes,
             index: Index::new(fastrand::u64(..)),
@@ -105,10 +115,14 @@ impl Processor {
         }
     }
 
-    pub async fn run(mut self, line: Arc<Line>) {
+    pub async fn run(mut self, line: Arc<Line>, mut waiting: WaitingRoom) {
         loop {
+            let (next_tick, writes_before) = (waiting.next_tick(), self.writes.len());
             tokio::select! {
                 biased;
+                () = sleep_until(next_tick.unwrap_or_else(Instant::now)), if next_tick.is_some() => {
+                    waiting.tick(line.is_stopping());
+                }
                 Some(written) = self.writes.join_next() => self.finish(written.expect("a write does not panic")),
                 () = line.arrival.notified() => {}
                 () = self.changed.1.notified() => {}
@@ -120,11 +134,19 @@ impl Processor {
             for key in changed.iter().filter(|key| !self.slots.contains_key(key)) {
                 self.index.set(key, self.servers.get(key));
             }
+            while self.has_room()
+                && let Some(request) = self.next_up.pop_front()
+            {
+                self.claim(request).into_iter().for_each(|unserved| waiting.admit(unserved));
+            }
+            if !changed.is_empty() || self.writes.len() < writes_before {
+                waiting.offer(|request| if self.has_room() { self.claim(request) } else { Some(request) });
+            }
             let mut arrivals = line.present();
             while self.has_room()
-                && let Some(request) = self.next_up.pop_front().or_else(|| arrivals.next())
+                && let Some(request) = arrivals.next()
             {
-                self.claim(request);
+                self.claim(request).into_iter().for_each(|unserved| waiting.admit(unserved));
             }
             for key in std::mem::take(&mut self.unwritten) {
                 self.start_write(key);
@@ -137,25 +159,28 @@ impl Processor {
         self.slots.len() < self.parallel_writes && self.claim_count < MAX_CLAIMS
     }
 
-    fn claim(&mut self, mut request: Request) {
+    /// Gives back a request for which there is no server.
+    fn claim(&mut self, mut request: Request) -> Option<Request> {
         if request.reply.is_closed() {
-            return;
+            return None;
         }
         let refused = request.refusals.iter().map(|(key, _)| key);
         let Some(server) = self.index.pick_but(refused, &request.namespace, &request.spec) else {
-            let answer = match request.refusals.pop() {
-                Some((_, reason)) => Err(AllocationError::NotStored(reason)),
-                None => Ok(AllocationStatus::without_server(AllocationState::UnAllocated)),
-            };
-            return drop(request.reply.send(answer));
+            let Some((_, reason)) = request.refusals.pop() else { return Some(request) };
+            drop(request.reply.send(Err(AllocationError::NotStored(reason))));
+            return None;
         };
         self.claim_on(server, request);
+        None
     }
 
     fn claim_on(&mut self, server: Arc<GameServer>, request: Request) {
         let (key, selector) = (server.key(), allocation::first_match(&request.spec, &server));
-        let mut result = GameServer::clone(&server);
-        let failed_actions = allocation::allocate(&mut result, &request.spec, clock::now());
+        let (mut result, mut failed_actions, now) = (GameServer::clone(&server), Vec::new(), clock::now());
+        if request.id.as_ref().is_none_or(|id| !requests::has_served(&server, &id.0, now)) {
+            failed_actions = allocation::allocate(&mut result, &request.spec, now);
+            request.id.as_ref().inspect(|id| requests::remember(&mut result, &id.0, now));
+        }
         let result = Arc::new(result);
         self.index.set(&key, Some(result.clone()));
         let slot = self.slots.entry(key).or_insert_with_key(|key| {
@@ -180,7 +205,14 @@ impl Processor {
         slot.writing = slot.claims.iter().take_while(fits).count().max(1);
         let (servers, stored, result) =
             (self.servers.clone(), slot.stored.clone(), slot.claims[slot.writing - 1].result.clone());
-        self.writes.spawn(async move { (key, write(&servers, &stored, &result).await) });
+        let ids = slot.claims[..slot.writing].iter().filter_map(|claim| claim.request.id.clone()).collect();
+        let id_claims = self.id_claims.clone();
+        self.writes.spawn(async move {
+            match secure(&id_claims, ids, &stored).await {
+                Some(outcome) => (key, outcome),
+                None => (key, write(&servers, &stored, &result).await),
+            }
+        });
     }
 
     fn finish(&mut self, (key, outcome): (Key, Outcome)) {
@@ -214,6 +246,10 @@ impl Processor {
                         .for_each(|failed| self.events.warning(&*result, failed.reason, failed.message));
                     metrics::allocations::note_attempts(request.lost_races + 1);
                     Some(Ok(AllocationStatus::allocated(&result)))
+                }
+                Outcome::Repeated(served) => {
+                    let own = served.iter().find(|(id, _)| request.id.as_ref() == Some(id));
+                    own.map(|(_, server)| Ok(AllocationStatus::allocated(server)))
                 }
                 Outcome::LostRace | Outcome::Outdated => {
                     request.lost_races += 1;

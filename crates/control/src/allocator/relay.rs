@@ -4,6 +4,7 @@
 //! and hold a stream to each one, so that they turn to a standby the moment that the leader's ends.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, HashSet},
     net::SocketAddr,
     sync::Arc,
@@ -16,6 +17,7 @@ pub use stadion_api::proto::processor::standing::Role;
 use stadion_api::{
     allocation::{AllocationSpec, AllocationStatus},
     json::encode,
+    options::{self, AllocationOptions, Options},
     proto::processor::{
         Answer, Call, Hello, Standing,
         processor_client::ProcessorClient,
@@ -106,9 +108,14 @@ impl Processors {
         spec: &AllocationSpec,
         deadline: Instant,
     ) -> Result<AllocationStatus, AllocationError> {
-        let call = Call { namespace: namespace.into(), spec: encode(spec).to_string() };
+        let waits_until = AllocationOptions::of(&spec.metadata.annotations).wait.map(|wait| Instant::now() + wait);
+        let mut spec = Cow::Borrowed(spec);
         loop {
-            let (mut processor, mut request) = (self.best().await, Request::new(call.clone()));
+            let mut processor = self.best().await;
+            if let Some(until) = waits_until {
+                options::set_wait(&mut spec.to_mut().metadata.annotations, until.saturating_duration_since(Instant::now()));
+            }
+            let mut request = Request::new(Call { namespace: namespace.into(), spec: encode(&spec).to_string() });
             request.set_timeout(deadline.saturating_duration_since(Instant::now()));
             match processor.allocate(request).await {
                 Ok(answer) => {

@@ -1,13 +1,15 @@
 //! Stores an allocation at most once, whatever becomes of the replies.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use futures::future::try_join_all;
 use stadion_api::{
     game_server::{GameServer, State},
     meta::Object,
     patch,
 };
 
+use super::claims::{Claims, RequestId};
 use crate::cache::Cache;
 
 /// With doubling pauses, they span 2.5 s.
@@ -23,6 +25,17 @@ pub enum Outcome {
     Refused(String),
     /// It may have landed, so it must not be made again.
     Failed(String),
+    /// It was not made, as these of its requests already have a server.
+    Repeated(Vec<(RequestId, Arc<GameServer>)>),
+}
+
+/// Claims the stored version for each id. Returns an outcome if the write must not be made.
+pub async fn secure(claims: &Claims, ids: Vec<RequestId>, stored: &GameServer) -> Option<Outcome> {
+    let secure = async |id| claims.secure(&id, stored).await.map(|served| served.map(|server| (id, server)));
+    match try_join_all(ids.into_iter().map(secure)).await {
+        Ok(served) => Some(served.into_iter().flatten().collect::<Vec<_>>()).filter(|served| !served.is_empty()).map(Outcome::Repeated),
+        Err(error) => Some(Outcome::Failed(error.to_string())),
+    }
 }
 
 pub async fn write(servers: &Cache<GameServer>, stored: &GameServer, result: &GameServer) -> Outcome {

@@ -6,6 +6,7 @@ use kube::api::ListParams;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use stadion_api::{
+    clock,
     events::Recorder,
     fleet::{Fleet, FleetStatus, GameServerSet, SetSpec},
     game_server::State,
@@ -15,7 +16,7 @@ use stadion_api::{
     meta::{Key, Object},
     names, patch,
 };
-use stadion_planning::{rollout, tally};
+use stadion_planning::{progress, rollout, tally};
 use tokio::task::JoinSet;
 
 use super::{STATUS_INTERVAL, status_patch};
@@ -24,6 +25,9 @@ use crate::{
     cache::Groups,
     queue::{Queue, Reconciler, Retry},
 };
+
+/// A larger template is not kept for `rollout undo`, as all annotations together may have 256 KiB.
+const MAX_PREVIOUS_TEMPLATE_BYTES: usize = 128 << 10;
 
 struct Controller {
     caches: Arc<Caches>,
@@ -76,7 +80,7 @@ impl Reconciler for Controller {
             return Ok(());
         };
         let sized = self.size_sets(&fleet).await;
-        self.write_status(&fleet).await.and(sized)
+        self.write_status(&fleet, sized.is_ok()).await.and(sized)
     }
 }
 
@@ -88,24 +92,32 @@ impl Controller {
 
     async fn size_sets(&self, fleet: &Fleet) -> Result<(), Retry> {
         let plan = rollout::plan(fleet, self.sets(fleet));
+        let previous = plan.old.iter().map(|(set, _)| set).find(|set| set.name() == last_current_set(fleet));
         for (set, replicas) in &plan.old {
             let wanted = rollout::set_spec(fleet, *replicas);
             // An old set learns of new overflow marks, which exist to warn its matches.
             let spec =
                 SetSpec { replicas: *replicas, allocation_overflow: wanted.allocation_overflow, ..set.spec.clone() };
-            if set.spec.replicas == 0 && set.status.totals.replicas == 0 && set.status.shutdown_replicas == 0 {
+            let is_empty = set.spec.replicas == 0 && set.status.totals.replicas == 0 && set.status.shutdown_replicas == 0;
+            if is_empty && set.name() != last_current_set(fleet) {
                 self.delete_if_empty(fleet, set).await?;
             } else {
                 self.update(fleet, set, &spec).await?;
             }
         }
-        match &plan.active {
-            Some(set) => self.update(fleet, set, &rollout::set_spec(fleet, plan.active_replicas)).await,
-            None => self.create(fleet, plan.active_replicas).await,
+        let active = match &plan.active {
+            Some(set) => self.update(fleet, set, &rollout::set_spec(fleet, plan.active_replicas)).await.map(|()| set.key())?,
+            None => self.create(fleet, plan.active_replicas).await?,
+        };
+        if let Some(previous) = previous {
+            let template = Some(previous.spec.template.to_string()).filter(|text| text.len() <= MAX_PREVIOUS_TEMPLATE_BYTES);
+            let note = json!({"metadata": {"annotations": {names::PREVIOUS_TEMPLATE_ANNOTATION: template}}});
+            self.caches.sets.patch(&active, &note).await?;
         }
+        Ok(())
     }
 
-    async fn create(&self, fleet: &Fleet, replicas: i32) -> Result<(), Retry> {
+    async fn create(&self, fleet: &Fleet, replicas: i32) -> Result<Key, Retry> {
         // The caches may lag behind a deletion of the Fleet, or a creation whose reply was lost.
         let live = self.caches.fleets.refresh(&fleet.key()).await?;
         let of_fleet = ListParams::default().labels(&format!("{}={}", names::FLEET_LABEL, fleet.name()));
@@ -120,7 +132,7 @@ impl Controller {
         let created = self.caches.sets.create(fleet.namespace(), rollout::new_set(fleet, &name, replicas)).await;
         created.inspect_err(|error| self.events.warning(fleet, "FailedCreate", error.to_string()))?;
         self.events.normal(fleet, "CreatingGameServerSet", format!("Created GameServerSet {name}"));
-        Ok(())
+        Ok(Key::new(fleet.namespace(), &name))
     }
 
     async fn update(&self, fleet: &Fleet, set: &GameServerSet, spec: &SetSpec) -> Result<(), Retry> {
@@ -157,13 +169,19 @@ impl Controller {
         Ok(())
     }
 
-    async fn write_status(&self, fleet: &Fleet) -> Result<(), Retry> {
-        let key = fleet.key();
+    async fn write_status(&self, fleet: &Fleet, is_sized: bool) -> Result<(), Retry> {
+        let (key, sets) = (fleet.key(), self.sets(fleet));
+        let mut progress = progress::of(fleet, sets.clone(), clock::now());
+        // Until the new set has a note of the previous template, only this name leads to it.
+        if !is_sized {
+            progress.current_set = last_current_set(fleet).into();
+        }
         let new_allocations = self.new_allocations.lock().get(&key).copied().unwrap_or_default();
         let status = FleetStatus {
-            totals: tally::sum(self.sets(fleet).iter().map(|set| &set.status.totals)),
+            totals: tally::sum(sets.iter().map(|set| &set.status.totals)),
             allocations: fleet.status.as_ref().map_or(0, |status| status.allocations).saturating_add(new_allocations),
             label_selector: format!("{}={}", names::FLEET_LABEL, fleet.name()),
+            progress,
         };
         if let Some(patch) = status_patch(fleet, fleet.status.as_ref(), &status) {
             self.caches.fleets.patch_status(&key, &patch).await?;
@@ -171,6 +189,10 @@ impl Controller {
         }
         Ok(())
     }
+}
+
+fn last_current_set(fleet: &Fleet) -> &str {
+    fleet.status.as_ref().map_or("", |status| &status.progress.current_set)
 }
 
 fn is_owned_by(set: &GameServerSet, fleet: &Fleet) -> bool {

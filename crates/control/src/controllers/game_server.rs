@@ -10,19 +10,21 @@ use stadion_api::{
     game_server::{GameServer, State},
     hash::HashMap,
     meta::{Key, Object},
-    names, patch,
+    names,
+    options::{FleetOptions, Options},
+    patch,
     pod::Pod,
     remote::RemoteError,
 };
 use stadion_planning::{
-    address, autopilot,
+    address, autopilot, endings,
     lifecycle::{self, Observed, Retirement, Step},
     pod::{self, PodSettings},
     ports::PortError,
 };
 use tokio::{task::JoinSet, time::Instant};
 
-use super::ports::Ports;
+use super::{endings::Endings, ports::Ports};
 use crate::{
     Caches, HostPorts, Settings,
     queue::{Queue, Reconciler, Retry},
@@ -41,6 +43,7 @@ struct Controller {
     events: Recorder,
     pod_settings: PodSettings,
     ports: Ports,
+    endings: Endings,
     host_ports: HostPorts,
     blinks_end: Arc<Mutex<HashMap<Key, Instant>>>,
     pod_ips_due: Arc<Mutex<HashMap<Key, Instant>>>,
@@ -50,6 +53,7 @@ pub fn start(
     caches: &Arc<Caches>,
     settings: &Settings,
     ports: &Ports,
+    endings: Endings,
     events: &Recorder,
     tasks: &mut JoinSet<()>,
 ) -> Queue {
@@ -59,6 +63,7 @@ pub fn start(
         events: events.clone(),
         pod_settings: settings.pods.clone(),
         ports: ports.clone(),
+        endings,
         host_ports: settings.host_ports,
         blinks_end: Arc::default(),
         pod_ips_due: Arc::default(),
@@ -83,7 +88,7 @@ pub fn start(
         if address::lost_public_address(before, after) {
             blinks_end.lock().insert(key.clone(), Instant::now() + BLINK);
         }
-        if before != after {
+        if old.is_none_or(|old| address::of_node(old) != address::of_node(new) || old.is_draining() != new.is_draining()) {
             pods_by_node.members(key).iter().for_each(|key| queue.add(key));
         }
     });
@@ -113,7 +118,10 @@ impl Reconciler for Controller {
             Step::AssignPorts => self.assign_ports(&server).await?,
             Step::CreatePod => self.create_pod(&server).await?,
             Step::Update { server: next, .. } if self.can_wait(&server, &next) => {}
-            Step::Update { server: next, note } => {
+            Step::Update { server: mut next, note } => {
+                if next.status.state == State::Ready && self.must_be_claimed(&server) {
+                    next.set_label(names::CLAIMED_LABEL, None);
+                }
                 let [before, after] =
                     [&*server, &next].map(|version| version.annotation(names::READY_CONTAINER_ANNOTATION));
                 if before != after {
@@ -151,9 +159,15 @@ impl Controller {
         lifecycle::next_step(Observed { server, pod, node: node.as_deref(), node_is_blinking: blink_left.is_some() })
     }
 
+    /// Then the claim of its last match must not pass for that of the next.
+    fn must_be_claimed(&self, server: &GameServer) -> bool {
+        let fleet = server.fleet_key().and_then(|key| self.caches.fleets.get(&key));
+        fleet.is_some_and(|fleet| FleetOptions::of(fleet.annotations()).claim_timeout.is_some())
+    }
+
     fn can_wait(&self, server: &GameServer, next: &GameServer) -> bool {
         let is_scheduled = [server, next].iter().all(|version| version.status.state == State::Scheduled);
-        if !is_scheduled || !server.is_of_a_set() || server.status.address != next.status.address {
+        if !is_scheduled || !server.is_of_a_set() || server.status.address != next.status.address || server.labels() != next.labels() {
             return false;
         }
         let others = self.queue.load().saturating_sub(1);
@@ -216,6 +230,7 @@ impl Controller {
     }
 
     async fn delete_pod(&self, server: &GameServer, cached: Option<&Pod>) -> Result<(), Retry> {
+        self.endings.save_last_words(server, cached).await;
         let only_ours = Preconditions { uid: cached.map(|pod| pod.uid().into()), resource_version: None };
         let params = DeleteParams::default().preconditions(only_ours);
         if self.caches.pods.remote().delete(&server.key(), &params).await? {
@@ -227,7 +242,7 @@ impl Controller {
 
     async fn fail(&self, server: &GameServer, reason: String) -> Result<(), Retry> {
         let mut next = server.clone();
-        next.status.state = State::Error;
+        endings::end(&mut next, State::Error, &reason);
         next.annotate(names::ERRORED_AT_ANNOTATION, format!("{:.0}", clock::now()));
         self.write(server, &next).await?;
         tracing::warn!(server = %server.key(), reason, "cannot start");
@@ -238,7 +253,7 @@ impl Controller {
     async fn retire(&self, server: &GameServer, retirement: Retirement) -> Result<(), Retry> {
         let Retirement { state, reason, source } = retirement;
         let mut next = server.clone();
-        next.status.state = state;
+        endings::end(&mut next, state, &reason);
         self.write(server, &next).await?;
         if state == State::Unhealthy {
             tracing::info!(server = %server.key(), was = %server.status.state, reason, "unhealthy");

@@ -1,6 +1,8 @@
 //! Each controller reads the caches, asks `stadion_planning` what to do, and writes that.
 
 pub mod autoscaler;
+pub mod endings;
+pub mod expiry;
 pub mod fleet;
 pub mod game_server;
 pub mod ports;

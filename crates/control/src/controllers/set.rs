@@ -4,23 +4,25 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use stadion_api::{
     clock,
     events::Recorder,
-    fleet::GameServerSet,
+    fleet::{GameServerSet, Starts},
     game_server::{GameServer, Port, State},
     gates::Gates,
     hash::HashMap,
     json,
     meta::{Key, Object},
     names,
+    options::{self, FleetOptions, Options},
     pace::Pace,
     patch,
     remote::RemoteError,
 };
 use stadion_planning::{
     brake::Brake,
+    endings,
     order::NodeLoads,
     set::{self, Limits, Members, Plan},
 };
@@ -47,6 +49,37 @@ struct Notes {
     status_writes: Pace,
     /// Names whose creation got no answer. Using them again cannot make a second server.
     unanswered: Vec<String>,
+    /// `None` where this process has seen nothing, and the stored status stands.
+    is_failing: Option<bool>,
+    last_failure: Option<String>,
+}
+
+impl Notes {
+    fn follow_start(&mut self, server: &GameServer) {
+        match server.status.state {
+            State::RequestReady | State::Ready | State::Reserved | State::Allocated => {
+                self.brake.start_succeeded();
+                self.is_failing = Some(false);
+            }
+            // Its replacement may land on the same node, and so on for ever.
+            State::Shutdown if endings::reason(server) == endings::DRAINED => self.brake.start_failed(clock::now()),
+            state if endings::is_failure(State::Starting, server) => {
+                if state != State::Error {
+                    self.brake.start_failed(clock::now());
+                }
+                self.is_failing = Some(true);
+                self.last_failure = Some(format!("A server ended before it was Ready: {}", endings::reason(server)));
+            }
+            _ => {}
+        }
+    }
+
+    fn starts(&self, stored: Starts) -> Starts {
+        Starts {
+            is_failing: self.is_failing.unwrap_or(stored.is_failing),
+            last_failure: self.last_failure.clone().unwrap_or(stored.last_failure),
+        }
+    }
 }
 
 struct Controller {
@@ -101,12 +134,7 @@ impl Ledger {
         let set_key = Key::new(key.namespace(), name);
         self.members.entry(uid.into()).or_default().insert(new.clone());
         if old.is_some_and(|old| old.status.state.is_starting()) {
-            let brake = &mut self.notes.entry(set_key.clone()).or_default().brake;
-            match new.status.state {
-                State::Unhealthy | State::Shutdown => brake.start_failed(clock::now()),
-                State::RequestReady | State::Ready | State::Reserved | State::Allocated => brake.start_succeeded(),
-                _ => {}
-            }
+            self.notes.entry(set_key.clone()).or_default().follow_start(new);
         }
         queue.add(&set_key);
     }
@@ -140,7 +168,8 @@ impl Reconciler for Controller {
             self.all(plan.mark, |server| self.mark(set, server)),
         );
 
-        let status = self.ledger.lock().members.get(set.uid()).unwrap_or(&Members::default()).status(set, self.gates);
+        let mut status = self.ledger.lock().members.get(set.uid()).unwrap_or(&Members::default()).status(set, self.gates);
+        status.starts = self.ledger.lock().notes.entry(key.clone()).or_default().starts(status.starts);
         if let Some(patch) = status_patch(&**set, Some(&set.status), &status) {
             let turn = self
                 .ledger
@@ -207,7 +236,7 @@ impl Controller {
         let servers = &self.caches.servers;
         let created = match self.create_with_ports(set, &name).await {
             Some(created) => created,
-            None => servers.create(set.namespace(), set::new_server(set, &name)).await,
+            None => servers.create(set.namespace(), self.new_server(set, &name)).await,
         };
         let Err(error) = created else { return Ok(()) };
         if error.is_conflict() {
@@ -220,23 +249,36 @@ impl Controller {
         Err(error)
     }
 
+    /// Its SDK server can read only the server itself, so what the Fleet asks of that goes along.
+    fn new_server(&self, set: &GameServerSet, name: &str) -> Value {
+        let mut server = set::new_server(set, name);
+        let fleet = set.label(names::FLEET_LABEL).and_then(|fleet| self.caches.fleets.get(&Key::new(set.namespace(), fleet)));
+        if fleet.is_some_and(|fleet| FleetOptions::of(fleet.annotations()).ready_when_port_open) {
+            server["metadata"]["annotations"][options::READY_WHEN] = options::PORT_OPEN.into();
+        }
+        server
+    }
+
     /// `None` leaves the ports to the server's own controller: none are free, or the webhook is an older one.
     async fn create_with_ports(&self, set: &GameServerSet, name: &str) -> Option<Result<Arc<GameServer>, RemoteError>> {
         let (ports, key) = (self.ports.as_ref()?, Key::new(set.namespace(), name));
         let wanted: Vec<Port> = json::decode(&set.spec.template["spec"]["ports"]).ok()?;
-        let server = set::with_ports(set::new_server(set, name), &ports.assign(&key, &wanted).ok()?);
+        let server = set::with_ports(self.new_server(set, name), &ports.assign(&key, &wanted).ok()?);
         let created = self.caches.servers.create(set.namespace(), server).await;
         ports.release_if_absent(&key);
         Some(created).filter(|created| !created.as_ref().is_err_and(RemoteError::is_permanent))
     }
 
     async fn remove(&self, set: &GameServerSet, server: Arc<GameServer>) -> Result<(), RemoteError> {
-        let patch = patch::guarded(&*server, json!({"status": {"state": State::Shutdown}}));
+        let reason = match server.is_draining() {
+            _ if endings::has_ended(&server) => endings::reason(&server),
+            true => endings::DRAINED,
+            false => endings::SCALED_DOWN,
+        };
+        let mut next = GameServer::clone(&server);
+        endings::end(&mut next, State::Shutdown, reason);
+        let Some(patch) = patch::server_patch(&server, &next) else { return Ok(()) };
         self.caches.servers.patch(&server.key(), &patch).await?;
-        if server.status.state.is_starting() {
-            // Cut short by us, which says nothing against the build.
-            self.ledger.lock().notes.entry(set.key()).or_default().brake.start_succeeded();
-        }
         let message = format!("Deleted gameserver in state {}: {}", server.status.state, server.name());
         self.events.normal(set, "SuccessfulDelete", message);
         Ok(())

@@ -12,6 +12,7 @@ use stadion_api::{
     game_server::{GameServer, State},
     hash::{HashMap, HashSet, Seeded},
     meta::{Key, Object},
+    names::DRAINING_LABEL,
 };
 
 use super::view::{Query, View};
@@ -76,12 +77,14 @@ impl Index {
 
     /// The server that the request should get. It stays a candidate until [`Self::set`] says otherwise.
     pub fn pick(&mut self, namespace: &str, request: &AllocationSpec) -> Option<Arc<GameServer>> {
-        request.selectors_in_order().find_map(|selector| {
+        let tries = request.selectors_in_order().flat_map(|selector| [(selector, false), (selector, true)]);
+        tries.into_iter().find_map(|(selector, is_draining)| {
             let query = Query {
                 namespace: namespace.into(),
                 selector: selector.clone(),
                 scheduling: request.scheduling,
                 priorities: request.priorities.clone(),
+                is_draining,
             };
             let position = self.views.get_index_of(&query).or_else(|| self.build_view(query))?;
             self.picks += 1;
@@ -113,7 +116,7 @@ impl Index {
         let values = values.map(|(key, list)| Trait::ListValue(key, &list.contains_value));
         let groups = labels
             .chain(values)
-            .chain([Trait::Any])
+            .chain([if query.is_draining { Trait::Label(DRAINING_LABEL, "true") } else { Trait::Any }])
             .map(|wanted| self.by_trait.get(&self.tag(&query.namespace, selector.game_server_state, wanted)));
         let rarest = groups.min_by_key(|group| group.map(HashSet::len))??;
 

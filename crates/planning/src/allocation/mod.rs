@@ -1,6 +1,7 @@
 //! Which server a request gets, and what the request changes on it.
 
 mod index;
+pub mod requests;
 mod view;
 
 pub use index::Index;
@@ -59,6 +60,9 @@ pub struct FailedAction {
 
 /// Nanoseconds make each allocation's stamp its own.
 pub fn mark_allocated(server: &mut GameServer, now: Timestamp) {
+    if server.status.state != State::Allocated {
+        requests::forget(server);
+    }
     server.status.state = State::Allocated;
     server.annotate(names::LAST_ALLOCATED_ANNOTATION, format!("{now:.9}"));
 }

@@ -19,11 +19,14 @@ pub struct Query {
     pub selector: Selector,
     pub scheduling: Scheduling,
     pub priorities: Vec<Priority>,
+    /// Servers on draining nodes have views of their own, which are read last.
+    pub is_draining: bool,
 }
 
 impl Query {
     fn admits(&self, server: &GameServer) -> bool {
-        server.namespace() == self.namespace && super::matches(&self.selector, server)
+        server.namespace() == self.namespace
+ && super::matches(&self.selector, server) && server.is_draining() == self.is_draining
     }
 
     /// Where players are heeded, Packed fills the fullest server first.

@@ -1,6 +1,8 @@
 //! The size that an autoscaler wants its Fleet to have.
 
+pub mod demand;
 mod rooms;
+pub mod tuning;
 
 use std::sync::Arc;
 
@@ -99,6 +101,19 @@ pub fn judge<'a>(policy: &'a Policy, facts: &Facts) -> Result<Verdict<'a>, Polic
         }
         PolicyType::Chain => Err(missing),
     }
+}
+
+/// The most servers that one of the [`attempts`] allows. A webhook or plug-in names no such number.
+pub fn ceiling(policy: &Policy, fleet: &Fleet) -> Option<i32> {
+    let field = match policy.r#type {
+        PolicyType::Buffer => return policy.buffer.as_ref().map(|buffer| buffer.max_replicas),
+        PolicyType::Schedule => return ceiling(&policy.schedule.as_ref()?.policy, fleet),
+        PolicyType::Counter => "counters",
+        _ => "lists",
+    };
+    let room = policy.room()?;
+    let each = fleet.spec.template["spec"][field][&room.key]["capacity"].as_i64()?;
+    Some(room.max_capacity.checked_div(each)?.try_into().unwrap_or(i32::MAX))
 }
 
 /// For the Buffer policy, which needs nothing but the Fleet's totals.

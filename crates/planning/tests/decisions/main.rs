@@ -4,6 +4,7 @@ mod allocation;
 mod autopilot;
 mod autoscale;
 mod clusters;
+mod endings;
 mod lifecycle;
 mod players;
 mod pod;
@@ -11,6 +12,7 @@ mod ports;
 mod rollout;
 mod sdk;
 mod set;
+mod tuning;
 
 use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use jiff::SignedDuration;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use stadion_api::{
@@ -97,11 +98,31 @@ fn servers_that_die_while_starting_are_replaced_ever_more_slowly() {
         brake.start_failed(now);
         (now, rounds) = (brake.holds_until(now).unwrap(), rounds + 1);
     }
-    assert_eq!(rounds, 10);
+    assert_eq!(rounds, 8);
     let held = plan_with(json!({"replicas": 3}), &[], brake);
     assert_eq!((held.create, held.look_again_at), (0, Some(now)));
     brake.start_succeeded();
     assert_eq!(plan_with(json!({"replicas": 3}), &[], brake).create, 3);
+}
+
+#[test]
+fn idle_servers_on_a_draining_node_are_replaced_first_and_then_retired() {
+    let draining = |name, state| {
+        let mut server = server(name, state, "old");
+        server.set_label(names::DRAINING_LABEL, Some("true"));
+        server
+    };
+    let (playing, idle) = (draining("match", State::Allocated), draining("idle", State::Ready));
+    for (other, removed, created) in [
+        (None, vec![], 1),
+        (Some(server("new", State::Scheduled, "new")), vec![], 0),
+        (Some(server("new", State::Ready, "new")), vec!["idle"], 0),
+        (Some(draining("late", State::Scheduled)), vec!["late"], 1),
+    ] {
+        let servers: Vec<_> = [playing.clone(), idle.clone()].into_iter().chain(other).collect();
+        let plan = plan(json!({"replicas": 2}), &servers);
+        assert_eq!((names(&plan.remove), plan.create), (removed, created));
+    }
 }
 
 #[test]
@@ -114,6 +135,19 @@ fn overflow_marks_only_as_many_matches_as_exceed_the_size() {
 
 proptest! {
     #![proptest_config(seeded())]
+
+    #[test]
+    fn three_failing_servers_make_at_most_20_in_40_seconds(lives in prop::collection::vec(0..3000i64, 1..8)) {
+        let (mut brake, mut deaths, mut made) = (Brake::default(), Vec::new(), 0);
+        for now in (0..40_000).step_by(10).map(|milliseconds| at(0) + SignedDuration::from_millis(milliseconds)) {
+            deaths.extract_if(.., |death| *death <= now).for_each(|_| brake.start_failed(now));
+            while deaths.len() < 3 && brake.holds_until(now).is_none() {
+                deaths.push(now + SignedDuration::from_millis(lives[made % lives.len()]));
+                made += 1;
+            }
+        }
+        prop_assert!(made <= 20, "{made}");
+    }
 
     #[test]
     fn running_totals_are_exact_and_never_wrap(

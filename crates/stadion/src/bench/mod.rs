@@ -10,7 +10,7 @@ use std::{num::NonZero, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use kube::{Client, Config, config::Kubeconfig};
+use kube::Client;
 use stadion_standalone::folder::DataFolder;
 
 use self::{arena::Arena, callers::Way, report::Report, trials::Trial};
@@ -69,11 +69,8 @@ fn or_all<T: ValueEnum + 'static>(chosen: &[T]) -> &[T] {
 pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
     let client = match &args.kubeconfig {
         Some(path) => {
-            let file = Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
-            let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await?;
+            let config = commands::read_kubeconfig(path).await?;
             eprintln!("Measuring {}", config.cluster_url);
-            // A retry would hide an error, and could allocate twice.
-            config.default_retry = false;
             Client::try_from(config)?
         }
         None => commands::connect(folder).await?,

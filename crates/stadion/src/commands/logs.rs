@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use futures::AsyncBufReadExt;
 use kube::{Client, api::LogParams, core::Request};
 use stadion_api::{
@@ -43,13 +43,7 @@ pub struct Args {
 
 pub async fn run(client: &Client, args: Args) -> Result<()> {
     let namespace = args.namespace.name();
-    let key = match args.words.as_slice() {
-        [name] if !name.contains('/') => target::key(Kind::Pod, namespace, name)?,
-        words => match target::parse(words, namespace)? {
-            (Kind::GameServer | Kind::Pod, keys) if keys.len() == 1 => keys[0].clone(),
-            _ => bail!("name one game server or Pod"),
-        },
-    };
+    let (_, key) = target::one(&args.words, &[Kind::GameServer, Kind::Pod], namespace)?;
     let pod = Remote::<Pod>::new(client).get(&key).await?;
     let pod = pod.with_context(|| {
         format!("namespace {namespace} has no Pod {:?}; `stadion get gameservers` lists the servers", key.name())

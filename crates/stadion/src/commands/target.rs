@@ -33,6 +33,19 @@ pub fn parse(words: &[String], namespace: &str) -> Result<(Kind, Vec<Key>)> {
     Ok((kind, keys))
 }
 
+/// Reads `NAME`, `KIND NAME` or `KIND/NAME`. The kind is `None` for a bare name.
+pub fn one(words: &[String], kinds: &[Kind], namespace: &str) -> Result<(Option<Kind>, Key)> {
+    if let [name] = words
+        && !name.contains('/')
+    {
+        return Ok((None, key(kinds[0], namespace, name)?));
+    }
+    match parse(words, namespace)? {
+        (kind, mut keys) if kinds.contains(&kind) && keys.len() == 1 => Ok((Some(kind), keys.remove(0))),
+        _ => anyhow::bail!("name one {}", kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(" or ")),
+    }
+}
+
 pub fn key(kind: Kind, namespace: &str, name: &str) -> Result<Key> {
     if let Some(fault) = syntax::dns_subdomain(name) {
         anyhow::bail!("{name:?} is not a name: {fault}");

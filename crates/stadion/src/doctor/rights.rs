@@ -12,6 +12,8 @@ type Need = (Kind, &'static str, &'static [&'static str]);
 
 const CONTROLLER: &[Need] = &[
     (Kind::Pod, "", &["get", "list", "watch", "create", "patch", "delete"]),
+    (Kind::Pod, "log", &["get"]),
+    (Kind::FleetHistory, "", &["get", "create", "patch"]),
     (Kind::Node, "", &["list", "watch"]),
     (Kind::GameServer, "", &["get", "list", "watch", "create", "patch", "delete"]),
     (Kind::GameServerSet, "", &["get", "list", "watch", "create", "patch", "delete"]),
@@ -25,16 +27,20 @@ const WRITER: &[Need] = &[
     (Kind::GameServer, "", &["get", "list", "watch", "patch"]),
     (Kind::GameServerAllocationPolicy, "", &["list", "watch"]),
 ];
+const CONTROLLER_AT_HOME: &[Need] = &[(Kind::Lease, "", &["list", "watch"])];
+const WRITER_AT_HOME: &[Need] = &[(Kind::Lease, "", &["get", "create", "patch", "deletecollection"])];
 const SDK_SERVER: &[Need] = &[(Kind::GameServer, "", &["list", "watch", "patch"])];
 
 pub async fn check(cluster: &Cluster) -> Findings {
     let writers: &[_] =
         if cluster.deployment("processor").is_some() { &["processor"] } else { &["allocator", "extensions"] };
     let mut findings = Vec::new();
-    for (role, needs) in writers.iter().map(|role| (*role, WRITER)).chain([("controller", CONTROLLER)]) {
+    let writers = writers.iter().map(|role| (*role, WRITER, WRITER_AT_HOME));
+    for (role, needs, at_home) in writers.chain([("controller", CONTROLLER, CONTROLLER_AT_HOME)]) {
         if let Some(deployment) = cluster.deployment(role) {
             let account = text(&deployment["spec"]["template"]["spec"]["serviceAccountName"]);
             findings.extend(lacking(cluster, (&cluster.namespace, account), "", needs).await?);
+            findings.extend(lacking(cluster, (&cluster.namespace, account), &cluster.namespace, at_home).await?);
         }
     }
     let usual = cluster.flags("controller", "sdk-service-account").pop().unwrap_or("agones-sdk");

@@ -3,8 +3,13 @@
 mod advisers;
 mod allocation;
 mod autoscaler;
+mod demand;
+mod endings;
+mod fleet_options;
 mod fleets;
 mod lifecycle;
+mod nodes;
+mod request_ids;
 mod rollouts;
 #[path = "../support/mod.rs"]
 mod support;

@@ -12,6 +12,7 @@ use stadion_api::{game_server::GameServer, kinds::Kind, meta::Object};
 use crate::support::{Space, demo_game, fleet, tool, until};
 
 const NODES: usize = 20;
+static ONE_SIMULATOR: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 struct Simulator(Child);
 
@@ -20,6 +21,14 @@ impl Drop for Simulator {
         kill_process(Pid::from_child(&self.0), Signal::TERM).unwrap();
         self.0.wait().unwrap();
     }
+}
+
+async fn simulate() -> Simulator {
+    let child = Command::new(env!("CARGO_BIN_EXE_stadion")).args(["simulate", "--nodes", &NODES.to_string()]).spawn();
+    let simulator = Simulator(child.unwrap());
+    let taints = "kubectl get nodes -l stadion.dev/runtime -o jsonpath={.items[*].spec.taints[*].key}";
+    until("the nodes take Pods", async || tool(taints).success() == ["stadion.dev/runtime"; NODES].join(" ")).await;
+    simulator
 }
 
 fn simulated_fleet(replicas: i32, scheduling: &str) -> Value {
@@ -44,11 +53,7 @@ fn loads(servers: &[GameServer]) -> Vec<usize> {
 
 #[tokio::test]
 async fn packed_fills_few_nodes_and_distributed_uses_them_all() {
-    let simulate =
-        Command::new(env!("CARGO_BIN_EXE_stadion")).args(["simulate", "--nodes", &NODES.to_string()]).spawn();
-    let _simulator = Simulator(simulate.unwrap());
-    let taints = "kubectl get nodes -l stadion.dev/runtime -o jsonpath={.items[*].spec.taints[*].key}";
-    until("the nodes take Pods", async || tool(taints).success() == ["stadion.dev/runtime"; NODES].join(" ")).await;
+    let (_turn, _simulator) = (ONE_SIMULATOR.lock().await, simulate().await);
     let space = Space::new().await;
     let resize = async |replicas| {
         space.patch(Kind::Fleet, "arena", json!({"spec": {"replicas": replicas}})).await;
@@ -78,4 +83,29 @@ async fn packed_fills_few_nodes_and_distributed_uses_them_all() {
         "the oldest go first"
     );
     clear().await;
+}
+
+#[tokio::test]
+async fn kubectl_drain_ends_with_the_last_match() {
+    let (_turn, _simulator) = (ONE_SIMULATOR.lock().await, simulate().await);
+    // The chart's PodDisruptionBudget is here.
+    let space = Space::of_cluster().await;
+    let mut drained = simulated_fleet(4, "Packed");
+    drained["metadata"]["name"] = "drained".into();
+    space.create(drained).await;
+    space.fleet_has("drained", 4, 0).await;
+    let playing = space.allocate(json!({"selectors": [{"matchLabels": {"agones.dev/fleet": "drained"}}]})).await;
+    let node = &playing.status.node_name;
+    let mut drain = Command::new("kubectl").args(["drain", node, "--timeout=120s"]).spawn().unwrap();
+
+    until("only the match is left on the node", async || {
+        let servers = space.fleet_has("drained", 3, 1).await;
+        servers.iter().filter(|server| server.status.node_name == *node).map(Object::name).eq([playing.name()])
+    })
+    .await;
+    space.wait_for(playing.name(), "knows of the drain", GameServer::is_draining).await;
+    assert!(drain.try_wait().unwrap().is_none());
+    space.patch(Kind::GameServer, playing.name(), json!({"status": {"state": "Shutdown"}})).await;
+    assert!(drain.wait().unwrap().success());
+    tool("kubectl delete fleet drained --cascade=foreground --timeout=90s").success();
 }

@@ -114,3 +114,20 @@ async fn a_killed_sdk_server_ends_no_match() {
     assert_eq!(talk(&playing, "alive").await, "playing: alive");
     assert_eq!(space.get::<GameServer>("playing").await.unwrap().status.state, State::Allocated);
 }
+
+#[tokio::test]
+async fn a_game_that_runs_out_of_memory_is_on_record_for_those_who_may_read_logs() {
+    let space = Space::new().await;
+    let mut starved = demo_game(&[]);
+    starved["template"]["spec"]["containers"][0]["resources"] = json!({"limits": {"memory": "64Mi"}});
+    space.create(fleet("arena", 1, starved)).await;
+    talk(&space.allocate(json!({})).await, "LEAK").await;
+    let history = space.wait_for("arena", "has the ending", |found: &FleetHistory| !found.endings.is_empty()).await;
+    assert_eq!((history.endings[0].out_of_memory, history.endings[0].exit_code), (true, Some(137)), "{history:?}");
+
+    let name = &space.name;
+    tool(&format!("kubectl -n {name} create rolebinding viewer --clusterrole view --user viewer")).success();
+    let may_read = |user: &str| tool(&format!("kubectl -n {name} get fleethistory arena --as {user}")).succeeded;
+    until("a viewer may read it", async || may_read("viewer")).await;
+    assert!(!may_read(&format!("system:serviceaccount:{name}:agones-sdk")));
+}

@@ -69,6 +69,14 @@ impl Nodes {
         state.alive.push(name);
     }
 
+    pub async fn cordon_one(&self) {
+        self.add().await;
+        let position = fastrand::usize(..self.state.lock().alive.len());
+        let node = Key::new("", &self.state.lock().alive.remove(position));
+        self.referee.note(format!("{node} is cordoned"));
+        self.remote(Kind::Node).patch(&node, &json!({"spec": {"unschedulable": true}})).await.unwrap();
+    }
+
     /// Its games die at once. Kubernetes finds out later.
     pub async fn lose_one(&self) {
         self.add().await;
@@ -182,6 +190,12 @@ impl Nodes {
             while stored().status.state != State::Allocated || stored().last_allocated() == played.as_deref() {
                 versions.next().await;
             }
+            if stored().status.counters.is_empty() && fastrand::u8(..12) == 0 {
+                // No player comes, so the match is the claim timeout's to end.
+                self.referee.game_died(key);
+                std::future::pending::<()>().await;
+            }
+            sdk.call(|outbox| outbox.set_label("claimed", "true".into())).unwrap();
             if stored().label("endless").is_some() {
                 std::future::pending::<()>().await;
             }

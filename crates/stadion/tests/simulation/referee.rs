@@ -16,6 +16,9 @@ use stadion_api::{
     remote::{Remote, Seen},
 };
 
+/// Begins the tickets that are also request ids, and so may be asked for more than once.
+pub const WITH_ID: &str = "id-";
+
 #[derive(Clone, Default)]
 pub struct Referee(Arc<Mutex<Facts>>);
 
@@ -30,6 +33,9 @@ struct Facts {
     /// The server on which each request was stored.
     taken: BTreeMap<String, String>,
     turned_away: BTreeSet<String>,
+    /// For each id: every server that it has had, and the one whose match is still on.
+    ever_held: BTreeSet<(String, String)>,
+    holders: BTreeMap<String, Key>,
 }
 
 impl Referee {
@@ -80,10 +86,21 @@ impl Referee {
         assert!(!facts.over.insert(key.clone()) || !has_match, "the Pod of the running match on {key} was deleted");
     }
 
-    pub fn answered(&self, ticket: &str, answer: &AllocationStatus) {
+    pub fn holder(&self, ticket: &str) -> Option<Key> {
+        self.0.lock().holders.get(ticket).cloned()
+    }
+
+    /// `held_before` is the [`Self::holder`] at the time of asking.
+    pub fn answered(&self, ticket: &str, answer: &AllocationStatus, held_before: Option<Key>) {
         let mut facts = self.0.lock();
         facts.note(format!("{ticket} is answered {:?} {}", answer.state, answer.game_server_name));
         let promised = (answer.state == AllocationState::Allocated).then_some(&answer.game_server_name);
+        if ticket.starts_with(WITH_ID) {
+            let is_stored = |name: &String| facts.ever_held.contains(&(ticket.into(), name.clone()));
+            assert!(promised.is_none_or(is_stored), "{ticket} was told of a server that it never had");
+            let held = held_before.filter(|key| facts.holders.get(ticket) == Some(key));
+            return assert!(held.is_none_or(|key| key.name() == answer.game_server_name), "{ticket} lost its server");
+        }
         assert_eq!(facts.taken.get(ticket), promised, "what is stored for {ticket} is not what it was told");
         facts.turned_away.extend(promised.is_none().then(|| ticket.into()));
     }
@@ -104,6 +121,7 @@ impl Facts {
     fn forget(&mut self, key: &Key) {
         self.note(format!("{key} is gone"));
         self.servers.remove(key);
+        self.holders.retain(|_, holder| holder != key);
     }
 
     fn judge(&mut self, new: GameServer) {
@@ -112,9 +130,19 @@ impl Facts {
         let Some(old) = self.servers.insert(key.clone(), new.clone()) else { return };
         let (was, is_over) = (old.status.state, self.over.contains(&key));
 
-        for ticket in tickets(&new).difference(&tickets(&old)) {
+        if is != State::Allocated || new.is_deleting() {
+            self.holders.retain(|_, holder| *holder != key);
+        }
+        let is_new_match = was != State::Allocated && is == State::Allocated;
+        let earlier = if is_new_match { BTreeSet::new() } else { tickets(&old) };
+        for ticket in tickets(&new).difference(&earlier) {
             let is_open = was == State::Ready || (was == State::Allocated && !new.status.counters.is_empty());
             assert!(is_open && !old.is_deleting(), "{key} was handed out while {was}");
+            if ticket.starts_with(WITH_ID) {
+                self.ever_held.insert((ticket.to_string(), key.name().into()));
+                assert_eq!(self.holders.insert(ticket.to_string(), key.clone()), None, "{ticket} has two matches");
+                continue;
+            }
             assert_eq!(self.taken.insert(ticket.to_string(), key.name().into()), None, "{ticket} took two servers");
             assert!(!self.turned_away.contains(*ticket), "{ticket} was turned away and then took {key}");
         }

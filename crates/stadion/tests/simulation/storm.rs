@@ -6,7 +6,7 @@ use kube::{Client, api::ListParams};
 use serde_json::{Value, json};
 use stadion_api::{
     allocation::{AllocationSpec, AllocationState},
-    fleet::{Fleet, GameServerSet},
+    fleet::{Fleet, GameServerSet, Progress},
     game_server::{GameServer, State},
     gates::Gates,
     json::decode,
@@ -24,8 +24,8 @@ use tokio::{sync::watch, task::JoinSet, time::sleep};
 use crate::{
     network::{Network, Wire, milliseconds},
     nodes::Nodes,
-    referee::Referee,
-    support::{autoscaler, demo_game, fleet},
+    referee::{self, Referee},
+    support::{autoscaler, demo_game, fleet, with_option},
 };
 
 const BUFFER: i32 = 2;
@@ -75,6 +75,12 @@ fn request(ticket: &str, wants_seat: bool) -> AllocationSpec {
     if fastrand::u8(..12) == 0 {
         spec["metadata"]["labels"] = json!({"endless": "true"});
     }
+    if ticket.starts_with(referee::WITH_ID) {
+        spec = with_option(spec, "request-id", ticket);
+    }
+    if fastrand::u8(..4) == 0 {
+        spec = with_option(spec, "wait", "3s");
+    }
     decode(&spec).unwrap()
 }
 
@@ -86,9 +92,14 @@ pub async fn play(referee: Referee, steps: usize) {
     let fleets = Remote::<Value>::of_kind(&client, Kind::Fleet);
     let mut shared = demo_game(&[]);
     (shared["counters"], shared["lists"]) = (json!({"seats": {"capacity": 12}}), json!({"tickets": {}}));
-    fleets.create("default", fleet("arena", 5, demo_game(&[]))).await.unwrap();
+    let arena = with_option(fleet("arena", 5, demo_game(&[])), "claim-timeout", "30s");
+    fleets.create("default", with_option(arena, "max-allocated-age", "24h")).await.unwrap();
     fleets.create("default", fleet("lobby", 0, shared)).await.unwrap();
-    let buffer = autoscaler("lobby", json!({"bufferSize": BUFFER, "maxReplicas": 100_000}));
+    let mut buffer = autoscaler("lobby", json!({"bufferSize": BUFFER, "maxReplicas": 100_000}));
+    let has_options = fastrand::bool();
+    for (name, value) in [("idle-to-zero", "5s"), ("scale-down-delay", "3s"), ("adaptive-buffer", "true")] {
+        buffer = if has_options { with_option(buffer, name, value) } else { buffer };
+    }
     Remote::<Value>::of_kind(&client, Kind::FleetAutoscaler).create("default", buffer).await.unwrap();
 
     let mut processes = vec![Process::start(&network)];
@@ -102,9 +113,15 @@ pub async fn play(referee: Referee, steps: usize) {
         };
         let chosen = fastrand::usize(..processes.len());
         match fastrand::u8(..100) {
-            0..60 => (0..fastrand::u8(1..5)).for_each(|caller| {
-                ask(&referee, fastrand::choice(&processes).unwrap(), format!("request-{step}-{caller}"));
+            0..38 => (0..fastrand::u8(1..5)).for_each(|caller| {
+                ask(&referee, fastrand::choice(&processes).unwrap(), format!("request-{step}-{caller}"), fastrand::bool());
             }),
+            // Few ids, so that they come at once and again later.
+            38..57 => (0..fastrand::u8(1..5)).for_each(|_| {
+                let id = step / 8 + fastrand::usize(..3);
+                ask(&referee, fastrand::choice(&processes).unwrap(), format!("{}{id}", referee::WITH_ID), id % 2 == 0);
+            }),
+            57..60 => nodes.cordon_one().await,
             60..68 => change(json!({"replicas": fastrand::u8(0..9)})).await,
             68..73 => {
                 let strategy = json!({"type": if fastrand::u8(..4) == 0 { "Recreate" } else { "RollingUpdate" }});
@@ -140,7 +157,7 @@ pub async fn play(referee: Referee, steps: usize) {
     let settled = referee.history().len();
     sleep(Duration::from_secs(60)).await;
     assert_eq!(referee.history().len(), settled, "servers still change");
-    check_fleets(&client, &referee).await;
+    check_fleets(&client, &referee, has_options).await;
 
     let is_free = |server: &&GameServer| server.status.state == State::Ready && server.status.counters.is_empty();
     for number in 0..list::<GameServer>(&client).await.iter().filter(is_free).count() {
@@ -150,18 +167,19 @@ pub async fn play(referee: Referee, steps: usize) {
     }
 }
 
-fn ask(referee: &Referee, process: &Process, ticket: String) {
+fn ask(referee: &Referee, process: &Process, ticket: String, wants_seat: bool) {
     let (referee, Some(allocator)) = (referee.clone(), process.allocator()) else { return };
     tokio::spawn(async move {
+        let held_before = referee.holder(&ticket);
         let patience = (fastrand::u8(..8) == 0).then(|| milliseconds(1..200));
-        match allocator.allocate_within("default", request(&ticket, fastrand::bool()), patience).await {
-            Ok(answer) => referee.answered(&ticket, &answer),
+        match allocator.allocate_within("default", request(&ticket, wants_seat), patience).await {
+            Ok(answer) => referee.answered(&ticket, &answer, held_before),
             Err(error) => referee.note(format!("{ticket} fails: {error}")),
         }
     });
 }
 
-async fn check_fleets(client: &Client, referee: &Referee) {
+async fn check_fleets(client: &Client, referee: &Referee, may_sleep: bool) {
     let (servers, sets) = (list::<GameServer>(client).await, list::<GameServerSet>(client).await);
     let pods: Vec<_> = list::<Pod>(client).await.iter().map(Object::key).collect();
     assert_eq!(
@@ -178,7 +196,13 @@ async fn check_fleets(client: &Client, referee: &Referee) {
         let own: Vec<_> = servers.iter().filter(|server| server.label(names::FLEET_LABEL) == Some(name)).collect();
         let count = |state| own.iter().filter(|server| server.status.state == state).count() as i32;
         let (ready, allocated) = (count(State::Ready), count(State::Allocated));
-        let wanted = if name == "lobby" { BUFFER } else { (fleet.spec.replicas - allocated).max(0) };
+        let wanted = match name {
+            "lobby" if may_sleep && allocated == 0 => 0,
+            "lobby" => BUFFER,
+            _ => (fleet.spec.replicas - allocated).max(0),
+        };
+        assert!(own.iter().all(|server| server.status.state != State::Ready || !server.is_draining()));
+        assert!(fleet.status.as_ref().unwrap().progress.holds(Progress::READY), "{name} is not Ready");
         assert_eq!((ready, own.len() as i32), (wanted, wanted + allocated), "the servers of {name}");
         let totals = &fleet.status.as_ref().unwrap().totals;
         assert_eq!((totals.ready_replicas, totals.allocated_replicas), (ready, allocated), "the status of {name}");

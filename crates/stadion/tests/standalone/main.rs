@@ -8,6 +8,7 @@ mod data_file;
 mod manifests;
 mod metrics;
 mod multi_cluster;
+mod options;
 mod processes;
 mod restarts;
 mod sdk;

@@ -13,7 +13,7 @@ use stadion_api::{
 };
 use tokio::sync::mpsc;
 
-use crate::support::{Engine, Matchmaker, Mock, Space, development_server, eventually, until};
+use crate::support::{Engine, Matchmaker, Mock, Space, development_server, eventually, seat_request, until, with_option};
 
 struct Site {
     engine: Engine,
@@ -126,4 +126,43 @@ async fn a_cluster_that_cannot_be_trusted_is_named_with_the_cause() {
     let refusal = refusal.unwrap_err().to_string();
     assert!(refusal.contains(away.endpoint()) && refusal.contains("certificate"), "{refusal}");
     away.space.server_in("away", State::Ready).await;
+}
+
+#[tokio::test]
+async fn a_retry_goes_to_the_cluster_that_served_it_and_never_past_it() {
+    let (mut home, mut away) = (Site::start("home", &[]).await, Site::start("away", &[]).await);
+    away.matchmaker.lend_to(&home.space, ("away", 2), &[away.endpoint()], "default").await;
+    let request = with_option(seat_request(), "request-id", "ticket 7");
+    assert_eq!(home.space.allocate_anywhere(request.clone()).await.game_server_name, "away");
+
+    home.matchmaker.lend_to(&home.space, ("home", 1), &[], "default").await;
+    home.engine.signal(Signal::KILL);
+    home.engine.up();
+    let space = Space::of(&home.engine).await;
+    let retry = space.allocate_anywhere(request.clone()).await;
+    assert_eq!((retry.game_server_name.as_str(), retry.counters["seats"].count), ("away", 1));
+
+    away.engine.signal(Signal::KILL);
+    let mut request = json!({"spec": request});
+    request["spec"]["multiClusterSetting"]["enabled"] = true.into();
+    let refusal = space.raw(Kind::GameServerAllocation).create("default", request).await.unwrap_err().to_string();
+    assert!(refusal.contains("no cluster answered"), "{refusal}");
+    let other = space.allocate_anywhere(with_option(seat_request(), "request-id", "ticket 8")).await;
+    assert_eq!(other.game_server_name, "home");
+}
+
+#[tokio::test]
+async fn a_request_waits_at_the_best_cluster_only_if_none_has_a_server() {
+    let (home, away) = (Site::start("home", &[]).await, Site::start("away", &["--remote-allocation-timeout=1s"]).await);
+    home.matchmaker.lend_to(&away.space, ("home", 1), &[home.endpoint()], "default").await;
+    away.matchmaker.lend_to(&away.space, ("away", 2), &[], "default").await;
+    assert_eq!(away.space.allocate_anywhere(json!({})).await.game_server_name, "home");
+    let patient = with_option(anywhere(), "wait", "60s");
+    assert_eq!(away.space.request(patient.clone()).await.game_server_name, "away");
+
+    let supply_late = async {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        home.space.create(development_server("late", json!({}))).await
+    };
+    assert_eq!(tokio::join!(away.space.request(patient), supply_late).0.game_server_name, "late");
 }

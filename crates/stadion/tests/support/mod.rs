@@ -113,3 +113,15 @@ pub fn autoscaler_with(fleet: &str, policy: Value) -> Value {
     autoscaler["spec"]["policy"] = policy;
     autoscaler
 }
+
+/// An object, or an allocation's spec, with one of Stadion's own annotations.
+pub fn with_option(mut object: Value, name: &str, value: &str) -> Value {
+    object["metadata"]["annotations"][format!("stadion.dev/{name}")] = value.into();
+    object
+}
+
+/// A request for one seat: on a match that has room, or else on a Ready server.
+pub fn seat_request() -> Value {
+    let with_room = |state| json!({"gameServerState": state, "counters": {"seats": {"minAvailable": 1}}});
+    json!({"selectors": [with_room("Allocated"), with_room("Ready")], "counters": {"seats": {"action": "Increment", "amount": 1}}})
+}

@@ -4,6 +4,7 @@ use stadion_api::{
     kinds::Kind,
     meta::{Key, Object},
     patch,
+    remote::RemoteError,
 };
 
 use super::{Space, cluster_image, demo_game, tool};
@@ -27,6 +28,10 @@ impl<'a> PaperNode<'a> {
             public.into_iter().chain([json!({"type": "InternalIP", "address": "10.1.1.1"})]).collect();
         let (key, patch) = (Key::new("", &self.space.name), json!({"status": {"addresses": addresses}}));
         self.space.raw(Kind::Node).patch_status(&key, &patch).await.unwrap();
+    }
+
+    pub async fn change(&self, patch: Value) -> Result<Value, RemoteError> {
+        self.space.raw(Kind::Node).patch(&Key::new("", &self.space.name), &patch).await
     }
 
     /// The spec of a GameServer that lands here.

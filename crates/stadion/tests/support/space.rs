@@ -15,7 +15,7 @@ use stadion_api::{
     remote::{Remote, RemoteError},
 };
 
-use super::{Engine, cluster_image, eventually, tool};
+use super::{Engine, Output, cluster_image, eventually, tool};
 
 /// One namespace of a running installation.
 pub struct Space {
@@ -63,6 +63,13 @@ impl Space {
     /// The cluster's default namespace, which the chart prepared.
     pub async fn of_cluster() -> Self {
         Self { client: cluster_client().await, name: "default".into(), engine: None }
+    }
+
+    /// Runs a `stadion` command that takes `--kubeconfig`, in this namespace.
+    pub fn stadion(&self, words: &str) -> Output {
+        let words = format!("{words} -n {}", self.name);
+        let in_cluster = || format!("{} {words} --kubeconfig {}", env!("CARGO_BIN_EXE_stadion"), std::env::var("KUBECONFIG").unwrap());
+        self.engine.as_ref().map_or_else(|| tool(&in_cluster()), |engine| engine.run(&words))
     }
 
     pub fn key(&self, name: &str) -> Key {

@@ -1,4 +1,5 @@
-//! The real clients, unmodified: kubectl, Helm 3 and 4, Prometheus, and Agones' Node.js SDK. They must be installed; `.ci/run` shows how.
+//! The real clients, unmodified: kubectl, Helm 3 and 4, Prometheus, Agones' Node.js SDK and a Teeworlds server.
+//! They must be installed; `.ci/run` shows how.
 
 mod chart;
 mod dashboard;
@@ -6,3 +7,4 @@ mod kubectl;
 mod node_sdk;
 #[path = "../support/mod.rs"]
 mod support;
+mod teeworlds;

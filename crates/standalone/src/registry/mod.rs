@@ -176,7 +176,7 @@ impl Registry {
         if old.is_none_or(|old| old["spec"] != object["spec"]) {
             admission::validate(kind, object, old, self.gates)?;
         }
-        Ok(())
+        admission::check_options(kind, object, old)
     }
 
     /// Decides on the newest version and writes, again and again until no other write comes between the two.

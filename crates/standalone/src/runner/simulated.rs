@@ -9,12 +9,13 @@ use std::{
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::{Client, runtime::watcher};
+use parking_lot::Mutex;
 use serde_json::json;
 use stadion_api::{
     game_server::{GameServer, State},
     meta::{Key, Object},
     patch,
-    pod::{Condition, ContainerState, ContainerStatus, Phase, Pod, PodIp, PodStatus, Transport},
+    pod::{Condition, ContainerState, ContainerStatus, Node, Phase, Pod, PodIp, PodStatus, Transport},
     remote::{Remote, RemoteError, Seen},
 };
 use tokio::{sync::Semaphore, task::JoinSet};
@@ -32,14 +33,32 @@ pub async fn start(client: &Client, address: &str) -> Result<JoinSet<()>, Remote
     let cluster = Cluster {
         kubelet,
         nodes: Vec::new(),
+        draining: Arc::default(),
         placements: HashMap::new(),
         writes: JoinSet::new(),
         permits: Arc::new(Semaphore::new(WRITES_AT_ONCE)),
     };
     let mut tasks = JoinSet::new();
+    tasks.spawn(follow_drains(Remote::new(client), cluster.draining.clone()));
     tasks.spawn(cluster.run(Remote::new(client)));
     tasks.spawn(play_games(Remote::new(client)));
     Ok(tasks)
+}
+
+async fn follow_drains(nodes: Remote<Node>, draining: Arc<Mutex<HashSet<usize>>>) {
+    let mut changes = pin!(nodes.watch("", watcher::Config::default()));
+    while let Some(change) = changes.next().await {
+        if let Seen::Listed(node) | Seen::Changed(node) = change
+            && let Some(number) = node_number(node.name())
+        {
+            let mut draining = draining.lock();
+            if node.is_draining() { draining.insert(number) } else { draining.remove(&number) };
+        }
+    }
+}
+
+fn node_number(name: &str) -> Option<usize> {
+    name.strip_prefix(NODE_PREFIX)?.parse::<u16>().ok().map(usize::from)
 }
 
 pub(super) async fn play_games(servers: Remote<GameServer>) {
@@ -74,6 +93,7 @@ struct Placement {
 struct Cluster {
     kubelet: Kubelet,
     nodes: Vec<PretendNode>,
+    draining: Arc<Mutex<HashSet<usize>>>,
     placements: HashMap<Key, Placement>,
     writes: JoinSet<()>,
     permits: Arc<Semaphore>,
@@ -105,7 +125,7 @@ impl Cluster {
     }
 
     fn tend(&mut self, pod: Pod) {
-        let bound_to = pod.spec.node_name.strip_prefix(NODE_PREFIX).and_then(|number| number.parse::<u16>().ok());
+        let bound_to = node_number(&pod.spec.node_name);
         let kubelet = self.kubelet.clone();
         if pod.is_deleting() {
             return self.spawn(async move { kubelet.remove(&pod).await });
@@ -120,7 +140,7 @@ impl Cluster {
             return;
         }
         self.vacate(&key);
-        let node = node_name(self.place(&pod, bound_to.map(usize::from)));
+        let node = node_name(self.place(&pod, bound_to));
         if pod.status.phase == Phase::Pending {
             self.spawn(async move {
                 if bound_to.is_none() {
@@ -137,7 +157,8 @@ impl Cluster {
             pod.ports().filter(|port| port.host_port != 0).map(|port| (port.host_port, port.protocol)).collect();
         let has_room =
             |node: &PretendNode| node.pods < PODS_PER_NODE && !ports.iter().any(|port| node.ports.contains(port));
-        let node = bound_to.or_else(|| self.nodes.iter().position(has_room)).unwrap_or(self.nodes.len());
+        let is_open = |number: &usize| self.nodes.get(*number).is_none_or(has_room) && !self.draining.lock().contains(number);
+        let node = bound_to.or_else(|| (0..).find(is_open)).unwrap_or_default();
         while self.nodes.len() <= node {
             let (kubelet, name) = (self.kubelet.clone(), node_name(self.nodes.len()));
             self.writes.spawn(async move { kubelet.register_node(&name, &json!({})).await });

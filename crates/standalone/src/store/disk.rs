@@ -14,7 +14,8 @@ use stadion_api::{json::text, kinds::Kind};
 
 use super::record::{Change, Record};
 
-const FORMAT: u64 = 1;
+/// Format 2 may hold FleetHistories, and is otherwise format 1.
+const FORMAT: u64 = 2;
 /// `format`, and the last `revision` given out.
 const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
 /// `plural/namespace/name` to the object's JSON.
@@ -104,13 +105,13 @@ impl Disk {
         Ok((disk, Contents { revision, records }))
     }
 
-    /// Sets up a new file.
+    /// Sets up a new file, and marks an older one as current.
     fn read_meta(&self) -> Result<(u64, u64), redb::Error> {
         let transaction = self.database.begin_write()?;
         let mut meta = transaction.open_table(META)?;
         let (format, revision) =
             (meta.get("format")?.map(|found| found.value()), meta.get("revision")?.map(|found| found.value()));
-        if format.is_none() {
+        if format < Some(FORMAT) {
             meta.insert("format", FORMAT)?;
             drop((meta, transaction.open_table(OBJECTS)?));
             transaction.commit()?;

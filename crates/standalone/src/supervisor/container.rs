@@ -149,7 +149,7 @@ impl Container<'_> {
             self.command(&self.program.command)?.stdout(input.try_clone()?).stderr(input).kill_on_drop(true).spawn()?;
         let process = ProcessId::of(child.id().unwrap_or_default())?;
         let group = Pid::from_raw(process.pid).ok_or(io::ErrorKind::NotFound)?;
-        let started_at = Some(Time(Timestamp::now()));
+        let (started_at, earlier_kills) = (Some(Time(Timestamp::now())), host::out_of_memory_kills());
         // Made before the status says "running", so that whoever then asks for the log finds it.
         let logging = log::record(output, &self.pod.folder, &self.program.name).shared();
         self.pod.board.started(&self.program.name, process, self.program.startup_probe.is_none());
@@ -182,9 +182,16 @@ impl Container<'_> {
         let last_line = timeout(LAST_OUTPUT, logging).await.unwrap_or_default();
 
         let exit_code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+        // The kernel counts its victims and does not name them.
+        let was_killed = !is_running && status.signal() == Some(Signal::KILL.as_raw());
+        let reason = match exit_code {
+            0 => "Completed",
+            _ if was_killed && host::out_of_memory_kills() > earlier_kills => Terminated::OUT_OF_MEMORY,
+            _ => "Error",
+        };
         Ok(Terminated {
             exit_code,
-            reason: if exit_code == 0 { "Completed" } else { "Error" }.into(),
+            reason: reason.into(),
             message: failed_probe.or((exit_code != 0).then_some(last_line)).unwrap_or_default(),
             started_at,
             finished_at: Some(Time(Timestamp::now())),

@@ -44,6 +44,15 @@ subjects:
 {{- end }}
 {{- end }}
 
+{{/* In the release's namespace: the Leases that claim request ids and report unmet demand. */}}
+{{- define "stadion.rules.allocateAtHome" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch, deletecollection]}
+{{- end }}
+
+{{- define "stadion.rules.frontEndAtHome" }}
+{{- if not (include "stadion.hasProcessor" .) }}{{ include "stadion.rules.allocateAtHome" . }}{{ end }}
+{{- end }}
+
 {{- define "stadion.rules.detectPlatform" }}
 {{- if eq (include "stadion.cloudProduct" .) "auto" }}
 - apiGroups: [admissionregistration.k8s.io]

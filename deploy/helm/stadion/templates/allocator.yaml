@@ -28,7 +28,7 @@
 {{- end }}
 {{ include "stadion.serviceAccount" (dict "root" . "account" $account) }}
 {{ include "stadion.grant" (dict "root" . "account" $account "rules" (include "stadion.rules.frontEnd" .)) }}
-{{ include "stadion.grant" (dict "root" . "account" $account "rules" (include "stadion.rules.readSecrets" (list "allocator-tls" "allocator-client-ca" "stadion-processor-tls")) "namespace" .Release.Namespace) }}
+{{ include "stadion.grant" (dict "root" . "account" $account "rules" (print (include "stadion.rules.frontEndAtHome" .) (include "stadion.rules.readSecrets" (list "allocator-tls" "allocator-client-ca" "stadion-processor-tls"))) "namespace" .Release.Namespace) }}
 
 {{- if not (or $v.disableSecretCreation $v.disableTLS) }}
 {{- if and (not $v.generateTLS) $v.tlsCert }}

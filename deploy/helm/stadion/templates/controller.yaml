@@ -2,6 +2,8 @@
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
+- {apiGroups: [stadion.dev], resources: [fleethistories], verbs: [get, create, patch]}
 - {apiGroups: [agones.dev], resources: [gameservers, gameserversets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [agones.dev], resources: [fleets], verbs: [get, list, watch, patch]}
 - {apiGroups: [agones.dev], resources: [fleets/status, gameserversets/status], verbs: [patch]}
@@ -16,6 +18,7 @@
 
 {{- define "stadion.rules.controllerAtHome" }}
 {{- include "stadion.rules.lead" "agones-controller-lock" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
 {{- include "stadion.rules.readSecrets" (list (include "stadion.webhookSecret" .)) }}
 {{- include "stadion.rules.writeSecrets" (list (include "stadion.webhookSecret" .) "allocator-tls" "allocator-tls-ca" "allocator-client-ca" "stadion-processor-tls" "stadion-allocator-authority" "stadion-processor-authority" "stadion-webhook-authority") }}
 - {apiGroups: [""], resources: [services], resourceNames: [{{ quote .Values.agones.allocator.service.name }}], verbs: [get]}

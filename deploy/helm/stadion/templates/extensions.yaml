@@ -6,7 +6,7 @@
 {{ include "stadion.service" (dict "root" . "name" "agones-extensions-metrics-service" "role" "extensions" "ports" (list (dict "name" "metrics" "port" $v.http.port "targetPort" "http"))) }}
 {{ include "stadion.serviceAccount" (dict "root" . "account" $account) }}
 {{ include "stadion.grant" (dict "root" . "account" $account "rules" (print (include "stadion.rules.frontEnd" .) (include "stadion.rules.detectPlatform" .))) }}
-{{ include "stadion.grant" (dict "root" . "account" $account "rules" (include "stadion.rules.readSecrets" (list $secret "stadion-processor-tls")) "namespace" .Release.Namespace) }}
+{{ include "stadion.grant" (dict "root" . "account" $account "rules" (print (include "stadion.rules.frontEndAtHome" .) (include "stadion.rules.readSecrets" (list $secret "stadion-processor-tls"))) "namespace" .Release.Namespace) }}
 {{- if and $agones.rbacEnabled $account.role.create }}
 {{ include "stadion.binding" (dict "root" . "name" (printf "%s-auth-reader" $account.role.name) "namespace" "kube-system" "kind" "Role" "role" "extension-apiserver-authentication-reader" "account" $account.name) }}
 {{- end }}

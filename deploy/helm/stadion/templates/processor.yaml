@@ -8,6 +8,6 @@
 {{ include "stadion.service" (dict "root" . "name" "agones-processor" "role" "processor" "values" (dict "clusterIP" "None") "ports" (list (dict "name" "http" "port" $v.http.port "targetPort" $v.http.port) (dict "name" "grpc" "port" $v.grpc.port "targetPort" $v.grpc.port))) }}
 {{ include "stadion.serviceAccount" (dict "root" . "account" $account) }}
 {{ include "stadion.grant" (dict "root" . "account" $account "rules" (include "stadion.rules.allocate" .)) }}
-{{- $atHome := print (include "stadion.rules.lead" "agones-processor-lock") (include "stadion.rules.readSecrets" (list "stadion-processor-tls")) }}
+{{- $atHome := print (include "stadion.rules.lead" "agones-processor-lock") (include "stadion.rules.allocateAtHome" .) (include "stadion.rules.readSecrets" (list "stadion-processor-tls")) }}
 {{ include "stadion.grant" (dict "root" . "account" $account "rules" $atHome "namespace" .Release.Namespace) }}
 {{- end }}

@@ -2,6 +2,7 @@
 
 use std::{cell::Cell, sync::Arc};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use stadion_api::{
     autoscaler::{FleetAutoscaler, Policy},
@@ -9,19 +10,19 @@ use stadion_api::{
     fleet::Fleet,
     game_server::GameServer,
     gates::Gates,
-    meta::{Key, Object},
-    names,
+    meta::Object,
 };
 use stadion_planning::{
-    autoscale::{self, Decision, Facts, PolicyError, Verdict},
+    autoscale::{self, Decision, Facts, PolicyError, Verdict, demand::{self, Pressed}, tuning::{self, Reading, Tuned, Tuner}},
     order::{self, NodeLoads},
 };
 
-use super::{fleet_key, totals};
+use super::{fleet_key, start_ups::StartUps, totals};
 use crate::{
     Caches,
     advisers::{self, Advisers},
     cache::Groups,
+    demand::{Demand, RENEWAL},
 };
 
 pub struct Evaluator {
@@ -29,6 +30,8 @@ pub struct Evaluator {
     gates: Gates,
     servers_by_fleet: Groups,
     nodes: Arc<Mutex<NodeLoads>>,
+    demand: Demand,
+    start_ups: StartUps,
 }
 
 /// The policy that gave a size, and the Fleet as it was judged.
@@ -36,6 +39,7 @@ pub struct Applied {
     pub name: String,
     pub decision: Decision,
     pub fleet: Arc<Fleet>,
+    pub look_again_at: Option<Timestamp>,
 }
 
 pub enum Outcome {
@@ -47,16 +51,16 @@ pub enum Outcome {
 }
 
 impl Evaluator {
-    pub fn new(caches: &Arc<Caches>, gates: Gates) -> Self {
+    pub fn new(caches: &Arc<Caches>, gates: Gates, demand: Demand) -> Self {
         let nodes = Arc::new(Mutex::new(NodeLoads::default()));
         let loads = nodes.clone();
         caches.servers.subscribe(move |_, old, new| loads.lock().replace(old.map(|old| &**old), new.map(|new| &**new)));
-        let of_fleet = |server: &GameServer| Some(Key::new(server.namespace(), server.label(names::FLEET_LABEL)?));
-        Self { caches: caches.clone(), gates, servers_by_fleet: caches.servers.group_by(of_fleet), nodes }
+        let (servers_by_fleet, start_ups) = (caches.servers.group_by(GameServer::fleet_key), StartUps::follow(caches));
+        Self { caches: caches.clone(), gates, servers_by_fleet, nodes, demand, start_ups }
     }
 
     /// `is_early` means that a change of the Fleet caused this, before the interval was up.
-    pub async fn evaluate(&self, autoscaler: &FleetAutoscaler, advisers: &mut Advisers, is_early: bool) -> Outcome {
+    pub async fn evaluate(&self, autoscaler: &FleetAutoscaler, advisers: &mut Advisers, tuner: &mut Tuner, is_early: bool) -> Outcome {
         let mut failures = Vec::new();
         for (position, (name, policy)) in
             autoscale::attempts(&autoscaler.spec.policy, self.gates).into_iter().enumerate()
@@ -66,8 +70,9 @@ impl Evaluator {
             else {
                 return Outcome::NoFleet;
             };
-            let Some(verdict) = self.judge(policy, &fleet, is_early) else { return Outcome::NotYet };
-            let review = || advisers::review(&fleet, self.gates);
+            let pressed = demand::press(&fleet, &self.demand.unmet());
+            let Some(verdict) = self.judge(policy, &pressed.fleet, is_early) else { return Outcome::NotYet };
+            let review = || advisers::review(&pressed.fleet, self.gates);
             let advised = |advice: Option<i32>| {
                 let replicas = advice.unwrap_or_else(|| present_size(autoscaler, &fleet));
                 Decision { replicas, is_limited: false }
@@ -79,11 +84,33 @@ impl Evaluator {
                 Err(error) => Err(error.to_string()),
             };
             match decision {
-                Ok(decision) => return Outcome::Applied(Applied { name, decision, fleet }),
+                Ok(decision) => {
+                    let Tuned { decision, is_asleep, look_again_at } =
+                        tuner.tune(decision, self.reading(policy, &fleet, &pressed), clock::now());
+                    // The report of a processor that has died lapses without a word.
+                    let lapse = (pressed.waiting > 0).then(|| clock::now() + RENEWAL);
+                    let look_again_at = look_again_at.into_iter().chain(lapse).min();
+                    let name = if is_asleep { tuning::ASLEEP.into() } else { name };
+                    return Outcome::Applied(Applied { name, decision, fleet, look_again_at });
+                }
                 Err(reason) => failures.push(format!("{name}: {reason}")),
             }
         }
         Outcome::Failed(failures.join("; "))
+    }
+
+    fn reading(&self, policy: &Policy, fleet: &Fleet, pressed: &Pressed) -> Reading {
+        let totals = totals(fleet);
+        Reading {
+            size: fleet.spec.replicas,
+            allocated: totals.map_or(0, |totals| totals.allocated_replicas),
+            reserved: totals.map_or(0, |totals| totals.reserved_replicas),
+            allocations: fleet.status.as_ref().map_or(0, |status| status.allocations),
+            waiting: pressed.waiting,
+            is_asked_for: pressed.is_asked_for,
+            start_up: self.start_ups.of(&fleet.key()),
+            ceiling: autoscale::ceiling(policy, fleet),
+        }
     }
 
     /// `None` if it would give up room early.

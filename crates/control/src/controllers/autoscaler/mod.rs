@@ -1,6 +1,7 @@
 //! Sets each autoscaled Fleet's size: on a timer, and at once when its demand changes.
 
 mod evaluate;
+mod start_ups;
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,8 +14,9 @@ use stadion_api::{
     fleet::{Fleet, Totals},
     hash::HashMap,
     meta::{Key, Object, Time},
+    options::{AutoscalerOptions, Options},
 };
-use stadion_planning::autoscale::{self, Decision};
+use stadion_planning::autoscale::{self, Decision, demand::{self, Unmet}, tuning::{self, Tuner}};
 use tokio::{task::JoinSet, time::Instant};
 
 use self::evaluate::{Applied, Evaluator, Outcome};
@@ -22,7 +24,9 @@ use super::status_patch;
 use crate::{
     Caches, Settings,
     advisers::Advisers,
+    demand::Demand,
     queue::{Queue, Reconciler, Retry},
+    slips::Slips,
 };
 
 /// Seats change hands far more often than servers do, so their changes gather for this long.
@@ -41,11 +45,23 @@ struct Controller {
 }
 
 /// What is remembered of an autoscaler until its spec changes.
-#[derive(Default)]
 struct Notes {
     advisers: Advisers,
+    tuner: Tuner,
     next_sync: Option<Instant>,
     failures: u32,
+}
+
+impl Notes {
+    fn new(autoscaler: &FleetAutoscaler) -> Self {
+        let is_asleep = autoscaler.status.as_ref().is_some_and(|status| status.last_applied_policy == tuning::ASLEEP);
+        let tuner = Tuner::new(options(autoscaler), is_asleep, clock::now());
+        Self { advisers: Advisers::default(), tuner, next_sync: None, failures: 0 }
+    }
+}
+
+fn options(autoscaler: &FleetAutoscaler) -> AutoscalerOptions {
+    AutoscalerOptions::of(autoscaler.annotations())
 }
 
 fn fleet_key(autoscaler: &FleetAutoscaler) -> Key {
@@ -53,19 +69,20 @@ fn fleet_key(autoscaler: &FleetAutoscaler) -> Key {
 }
 
 fn has_same_spec(left: &FleetAutoscaler, right: &FleetAutoscaler) -> bool {
-    left.uid() == right.uid() && left.spec == right.spec
+    left.uid() == right.uid() && left.spec == right.spec && options(left) == options(right)
 }
 
 fn totals(fleet: &Fleet) -> Option<&Totals> {
     fleet.status.as_ref().map(|status| &status.totals)
 }
 
-pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut JoinSet<()>) {
+pub fn start(caches: &Arc<Caches>, settings: &Settings, slips: Slips, events: &Recorder, tasks: &mut JoinSet<()>) {
+    let demand = Demand::default();
     let controller = Controller {
         caches: caches.clone(),
         queue: Queue::default(),
         events: events.with_source("fleetautoscaler-controller"),
-        evaluator: Evaluator::new(caches, settings.pods.gates),
+        evaluator: Evaluator::new(caches, settings.pods.gates, demand.clone()),
         notes: Mutex::default(),
     };
     let queue = controller.queue.clone();
@@ -75,8 +92,21 @@ pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks
         }
     });
     follow_fleets(caches, controller.queue.clone());
+    let (known, queue) = (caches.clone(), controller.queue.clone());
+    tasks.spawn(demand.follow(slips, move |before, after| wake_for_demand(&known, &queue, [before, after])));
     // No limit on workers: those that wait for a slow webhook must not hold up the others.
     tasks.spawn(controller.queue.clone().run(controller, usize::MAX));
+}
+
+fn wake_for_demand(caches: &Caches, queue: &Queue, change: [&Unmet; 2]) {
+    for autoscaler in caches.autoscalers.all() {
+        let Some(fleet) = caches.fleets.get(&fleet_key(&autoscaler)) else { continue };
+        let [before, after] = change.map(|unmet| demand::press(&fleet, unmet));
+        let may_sleep = options(&autoscaler).idle_to_zero.is_some();
+        if before.waiting != after.waiting || (may_sleep && before.is_asked_for != after.is_asked_for) {
+            queue.add(&autoscaler.key());
+        }
+    }
 }
 
 fn follow_fleets(caches: &Caches, queue: Queue) {
@@ -107,17 +137,20 @@ impl Reconciler for Controller {
     async fn reconcile(&self, key: &Key) -> Result<(), Retry> {
         let kept = self.notes.lock().remove(key);
         let Some(judged) = self.caches.autoscalers.get(key).filter(|found| !found.is_deleting()) else { return Ok(()) };
-        let mut notes = kept.filter(|(old, _)| has_same_spec(old, &judged)).map(|(_, notes)| notes).unwrap_or_default();
+        let mut notes = kept.filter(|(old, _)| has_same_spec(old, &judged)).map_or_else(|| Notes::new(&judged), |(_, notes)| notes);
         let later_sync = notes.next_sync.filter(|at| *at > Instant::now());
-        let outcome = self.evaluator.evaluate(&judged, &mut notes.advisers, later_sync.is_some()).await;
+        let outcome = self.evaluator.evaluate(&judged, &mut notes.advisers, &mut notes.tuner, later_sync.is_some()).await;
 
         let interval = Duration::from_secs(judged.spec.sync.fixed_interval.seconds.max(1).into());
         notes.failures = if let Outcome::Failed(_) = outcome { notes.failures.saturating_add(1) } else { 0 };
-        let next_sync = match notes.failures {
+        let mut next_sync = match notes.failures {
             0 => later_sync.unwrap_or(Instant::now() + interval),
             1..=QUICK_RETRIES => Instant::now() + QUICK_RETRY,
             _ => Instant::now() + SLOW_RETRY.min(interval),
         };
+        if let Outcome::Applied(Applied { look_again_at: Some(at), .. }) = &outcome {
+            next_sync = next_sync.min(Instant::now() + at.duration_since(clock::now()).try_into().unwrap_or_default());
+        }
         self.queue.add_after(key, next_sync.saturating_duration_since(Instant::now()));
         notes.next_sync = matches!(outcome, Outcome::Applied(_) | Outcome::NotYet).then_some(next_sync);
         // A webhook may have taken seconds, and its answer is no use to a policy that has changed since.
@@ -171,7 +204,7 @@ impl Controller {
         applied: Applied,
         status: &mut AutoscalerStatus,
     ) -> Result<(), Retry> {
-        let Applied { name: policy, decision: Decision { replicas, is_limited }, fleet } = applied;
+        let Applied { name: policy, decision: Decision { replicas, is_limited }, fleet, .. } = applied;
         let (name, from, old) = (fleet.name(), fleet.spec.replicas, autoscaler.status.clone().unwrap_or_default());
         if replicas != from {
             let patch = json!({"metadata": {"uid": fleet.uid()}, "spec": {"replicas": replicas}});

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use stadion_api::{
-    meta::Object,
+    meta::{Key, Object},
     names,
-    pod::{Condition, ContainerState, ContainerStatus, Phase, Pod, PodStatus, Transport},
+    pod::{Condition, ContainerState, ContainerStatus, Node, Phase, Pod, PodStatus, Transport},
+    remote::Remote,
 };
 use tokio::sync::{mpsc, watch};
 
@@ -78,7 +79,7 @@ impl Tender {
     /// Returns false if the Pod is deleted before it can start.
     async fn start(&mut self) -> bool {
         self.adopting = None;
-        while let Err(message) = self.find_room() {
+        while let Err(message) = self.check_node().await.and_then(|()| self.find_room()) {
             let unschedulable =
                 Condition { reason: "Unschedulable".into(), message, ..Condition::new("PodScheduled", false) };
             if !self.wait_as(PodStatus { conditions: vec![unschedulable], ..PodStatus::default() }).await {
@@ -107,6 +108,12 @@ impl Tender {
             .await;
         }
         false
+    }
+
+    async fn check_node(&self) -> Result<(), String> {
+        let node = Remote::<Node>::new(&self.machine.client).get(&Key::new("", NODE_NAME)).await;
+        let is_closed = self.pod.spec.node_name.is_empty() && node.ok().flatten().is_some_and(|node| node.is_draining());
+        if is_closed { Err("the machine is cordoned, or tainted for termination".into()) } else { Ok(()) }
     }
 
     fn find_room(&self) -> Result<(), String> {

@@ -1,0 +1,43 @@
+//! How a Fleet's last servers ended. It quotes their logs, so it is a kind of its own, with its own permissions.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    json::is_default,
+    meta::{self, ObjectMeta, impl_object},
+};
+
+/// It has its Fleet's name, and goes with it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct FleetHistory {
+    #[serde(deserialize_with = "meta::slim")]
+    pub metadata: ObjectMeta,
+    /// Oldest first.
+    pub endings: Vec<Ending>,
+}
+impl_object!(FleetHistory, FleetHistory);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ending {
+    pub server: String,
+    pub uid: String,
+    pub node: String,
+    pub reason: String,
+    pub is_failure: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
+    pub out_of_memory: bool,
+    pub timeline: Vec<Moment>,
+    /// The game's last lines.
+    pub log: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Moment {
+    pub at: Timestamp,
+    pub what: String,
+}

@@ -1,0 +1,61 @@
+//! The way in to this process's own processor.
+
+use std::sync::{Arc, Weak};
+
+use stadion_api::{
+    allocation::{AllocationSpec, AllocationState, AllocationStatus},
+    gates::Gates,
+    options::{AllocationOptions, Options},
+};
+use stadion_planning::allocation;
+use tokio::{sync::oneshot, time::Instant};
+
+use super::{
+    AllocationError,
+    claims::{Claims, RequestId},
+    line::Line,
+    processor::Request,
+};
+
+#[derive(Clone)]
+pub struct Here {
+    pub line: Weak<Line>,
+    pub claims: Arc<Claims>,
+    pub gates: Gates,
+}
+
+impl Here {
+    pub async fn allocate(&self, namespace: &str, mut spec: AllocationSpec) -> Result<AllocationStatus, AllocationError> {
+        allocation::heed_players(&mut spec, self.gates.player_allocation_filter);
+        let AllocationOptions { request_id, wait } = AllocationOptions::of(&spec.metadata.annotations);
+        spec.metadata.annotations.retain(|key, _| !AllocationOptions::KEYS.contains(&key.as_str()));
+        let (id, (reply, answer)) = (request_id.map(|id| RequestId::new(namespace, &id)), oneshot::channel());
+        let request = Request {
+            namespace: namespace.into(),
+            spec,
+            id: id.clone(),
+            waits_until: wait.map(|wait| Instant::now() + wait),
+            arrival: 0,
+            lost_races: 0,
+            writes_alone: false,
+            refusals: Vec::new(),
+            reply,
+        };
+        let ask = async {
+            self.line.upgrade().ok_or(AllocationError::Stopping)?.join(request)?;
+            answer.await.map_err(|_| AllocationError::NotStored("the processor stopped".into()))?
+        };
+        let Some(id) = id else { return ask.await };
+
+        let _turn = self.claims.turn(&id.claim()).await;
+        if let Some(server) = self.claims.served(&id).await? {
+            return Ok(AllocationStatus::allocated(&server));
+        }
+        let status = ask.await?;
+        if status.state == AllocationState::Allocated {
+            return Ok(status);
+        }
+        // A duplicate may have taken the last server meanwhile, through another processor.
+        Ok(self.claims.served(&id).await?.map_or(status, |server| AllocationStatus::allocated(&server)))
+    }
+}

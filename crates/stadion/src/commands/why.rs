@@ -1,0 +1,101 @@
+//! `stadion why`.
+
+use std::io;
+
+use anyhow::{Result, bail};
+use kube::{Client, api::ListParams};
+use stadion_api::{
+    fleet::Fleet,
+    game_server::GameServer,
+    history::{Ending, FleetHistory},
+    json,
+    kinds::Kind,
+    meta::Key,
+    remote::Remote,
+};
+use stadion_planning::endings;
+
+use super::{
+    Cluster,
+    output::{self, Format, printable},
+    target,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A fleet or a game server, as NAME, fleet/NAME or gs/NAME
+    #[arg(value_name = "NAME", required = true, num_args = 1..=2)]
+    words: Vec<String>,
+
+    #[command(flatten)]
+    namespace: target::Namespace,
+
+    #[arg(short, long, value_enum)]
+    output: Option<Format>,
+
+    #[command(flatten)]
+    pub(super) cluster: Cluster,
+}
+
+pub async fn run(client: &Client, args: Args) -> Result<()> {
+    let (kind, key) = target::one(&args.words, &[Kind::Fleet, Kind::GameServer], args.namespace.name())?;
+    if kind != Some(Kind::GameServer) && Remote::<Fleet>::new(client).get(&key).await?.is_some() {
+        let endings = Remote::<FleetHistory>::new(client).get(&key).await?.unwrap_or_default().endings;
+        return Ok(args.output.map_or_else(|| print_all(&endings), |format| format.print(&json::encode(&endings)))?);
+    }
+    let found = if kind == Some(Kind::Fleet) { None } else { of_server(client, &key).await? };
+    let Some(ending) = found else {
+        let (namespace, name) = (key.namespace(), key.name());
+        bail!("namespace {namespace} has nothing named {name:?}, and its fleets keep only their last endings");
+    };
+    Ok(args.output.map_or_else(|| print_one(&ending), |format| format.print(&json::encode(&ending)))?)
+}
+
+async fn of_server(client: &Client, key: &Key) -> Result<Option<Ending>> {
+    match Remote::<GameServer>::new(client).get(key).await? {
+        Some(server) if endings::has_ended(&server) => {
+            let (name, node, reason) = (key.name().into(), server.status.node_name.clone(), endings::reason(&server).into());
+            Ok(Some(Ending { server: name, node, reason, ..Ending::default() }))
+        }
+        Some(server) => bail!("{} has not ended: it is {}", key.name(), server.status.state),
+        None => {
+            let histories = Remote::<FleetHistory>::new(client).list(key.namespace(), &ListParams::default()).await?;
+            Ok(histories.into_iter().flat_map(|history| history.endings).rfind(|ending| ending.server == key.name()))
+        }
+    }
+}
+
+fn exit(ending: &Ending) -> String {
+    let memory = if ending.out_of_memory { ", out of memory" } else { "" };
+    ending.exit_code.map_or("unknown".into(), |code| format!("{code}{memory}"))
+}
+
+fn print_all(endings: &[Ending]) -> io::Result<()> {
+    if endings.is_empty() {
+        return output::line("None of its servers has ended yet.");
+    }
+    let row = |ending: &Ending| {
+        let ended = ending.timeline.last().map(|moment| moment.at.to_string()).unwrap_or_default();
+        vec![ended, ending.server.clone(), exit(ending), ending.reason.clone()]
+    };
+    output::table(["ENDED", "SERVER", "EXIT CODE", "REASON"].map(String::from).into(), endings.iter().map(row))?;
+    endings.iter().rfind(|ending| ending.is_failure).map_or(Ok(()), |failure| {
+        output::line("\nThe last failure:")?;
+        print_one(failure)
+    })
+}
+
+fn print_one(ending: &Ending) -> io::Result<()> {
+    let Ending { server, node, reason, timeline, log, .. } = ending;
+    for (title, value) in [("Server:", server), ("Node:", node), ("Reason:", reason), ("Exit code:", &exit(ending))] {
+        output::line(format_args!("{title:11}{}", printable(value, "")))?;
+    }
+    let moments = timeline.iter().map(|moment| format!("{}  {}", moment.at, moment.what)).collect();
+    for (title, lines) in [("Timeline:", moments), ("Log:", log.lines().map(String::from).collect::<Vec<_>>())] {
+        if !lines.is_empty() {
+            output::line(title)?;
+        }
+        lines.iter().try_for_each(|line| output::line(format_args!("  {}", printable(line, "\t"))))?;
+    }
+    Ok(())
+}
