@@ -3,6 +3,7 @@ use std::{collections::HashSet, time::Duration};
 use serde_json::json;
 use stadion_api::{
     game_server::{GameServer, State},
+    history::FleetHistory,
     kinds::Kind,
     meta::Object,
 };
