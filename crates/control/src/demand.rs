@@ -39,7 +39,8 @@ pub async fn report(slips: Slips, mut unmet: watch::Receiver<Vec<(Shape, u32)>>)
         let mut entries = unmet.borrow_and_update().clone();
         entries.sort_by_key(|(_, waiting)| std::cmp::Reverse(*waiting));
         let mut room = MAX_REPORT_BYTES;
-        entries.retain(|entry| room.checked_sub(json::encode(entry).to_string().len()).map(|left| room = left).is_some());
+        entries
+            .retain(|entry| room.checked_sub(json::encode(entry).to_string().len()).map(|left| room = left).is_some());
         has_news = match slips.write(&mut slip, &json::encode(&entries).to_string()).await {
             Ok(true) if entries.is_empty() => unmet.changed().await.is_ok(),
             Ok(true) => !matches!(timeout(RENEWAL, unmet.changed()).await, Ok(Err(_))),

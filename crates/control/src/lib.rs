@@ -31,7 +31,13 @@ use stadion_api::{
 use stadion_planning::{pod::PodSettings, ports::PortBook, set::Limits};
 use tokio::task::JoinSet;
 
-use crate::{allocator::Allocator, cache::Cache, controllers::{endings::Endings, ports::Ports}, selection::Selection, slips::Slips};
+use crate::{
+    allocator::Allocator,
+    cache::Cache,
+    controllers::{endings::Endings, ports::Ports},
+    selection::Selection,
+    slips::Slips,
+};
 
 #[derive(Clone)]
 pub struct Settings {

@@ -99,7 +99,8 @@ impl Slips {
             tokio::time::sleep(SWEEP_PERIOD).await;
             let recent = minute() - MEMORY.as_mins() - SKEW_MINUTES..=minute() + SKEW_MINUTES;
             let recent: Vec<_> = recent.map(|minute| minute.to_string()).collect();
-            let old = ListParams::default().labels(&format!("{TOPIC_LABEL},{MINUTE_LABEL} notin ({})", recent.join(",")));
+            let old =
+                ListParams::default().labels(&format!("{TOPIC_LABEL},{MINUTE_LABEL} notin ({})", recent.join(",")));
             let delete = |to: kube::core::Request| to.delete_collection(&DeleteParams::default(), &old);
             if let Err(error) = self.leases.call::<IgnoredAny>(&self.namespace, delete).await {
                 tracing::debug!("old Leases were not deleted: {error}");

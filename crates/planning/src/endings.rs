@@ -49,7 +49,8 @@ pub fn was_removed_by_set(server: &GameServer) -> bool {
 /// Whether it went from `was` to its end against anyone's wish.
 pub fn is_failure(was: State, server: &GameServer) -> bool {
     let has_quit = server.status.state == State::Shutdown && was.is_starting() && !was_removed_by_set(server);
-    let has_outstayed = [options::CLAIM_TIMEOUT, options::MAX_ALLOCATED_AGE].iter().any(|key| reason(server).contains(key));
+    let has_outstayed =
+        [options::CLAIM_TIMEOUT, options::MAX_ALLOCATED_AGE].iter().any(|key| reason(server).contains(key));
     has_quit || has_outstayed || matches!(server.status.state, State::Unhealthy | State::Error)
 }
 

@@ -22,7 +22,8 @@ pub fn of(fleet: &Fleet, sets: Vec<Arc<GameServerSet>>, now: Timestamp) -> Progr
     let current = plan.active.as_ref().map(|set| set.status.clone()).unwrap_or_default();
     let current_set = plan.active.as_ref().map_or("", |set| set.name());
 
-    let has_old_work = |set: &GameServerSet| set.spec.replicas > 0 || set.status.totals.replicas > in_use(&set.status.totals);
+    let has_old_work =
+        |set: &GameServerSet| set.spec.replicas > 0 || set.status.totals.replicas > in_use(&set.status.totals);
     let is_replacing = plan.active.is_none() || plan.old.iter().any(|(set, _)| has_old_work(set));
     let wanted = (fleet.spec.replicas - in_use(&all)).max(0);
     let is_ready = !is_replacing && current.totals.ready_replicas == wanted && all.replicas - in_use(&all) == wanted;

@@ -19,7 +19,12 @@ use std::{
 
 use axum::{Router, serve::ListenerExt};
 use kube::Client;
-use stadion_api::{game_server::MAX_LIST_CAPACITY, gates::Gates, meta::{Key, Object}, options::{Options, ServerOptions}};
+use stadion_api::{
+    game_server::MAX_LIST_CAPACITY,
+    gates::Gates,
+    meta::{Key, Object},
+    options::{Options, ServerOptions},
+};
 use tokio::net::TcpListener;
 
 pub use crate::{session::Session, sync::Link};

@@ -54,7 +54,8 @@ mod tests {
     #[test]
     fn a_port_is_open_for_its_protocol_while_it_is_bound() {
         let (udp, tcp) = (UdpSocket::bind("127.0.0.1:0").unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
-        let ports = [(udp.local_addr().unwrap().port(), Protocol::Udp), (tcp.local_addr().unwrap().port(), Protocol::Tcp)];
+        let ports =
+            [(udp.local_addr().unwrap().port(), Protocol::Udp), (tcp.local_addr().unwrap().port(), Protocol::Tcp)];
         assert_eq!(ports.map(|(port, protocol)| is_open(port, protocol)), [true, true]);
         drop((udp, tcp));
         assert_eq!(ports.map(|(port, protocol)| is_open(port, protocol)), [false, false]);

@@ -83,7 +83,8 @@ fn check_buffer(
         IntOrString::Int(0..) if !is_standing => {}
         IntOrString::Int(size) => {
             let (size, too_small) = (i64::from(*size), "should be bigger than or equal to bufferSize");
-            let empty = format!("must be greater than 0; the annotation {IDLE_TO_ZERO} empties a Fleet while it is unused");
+            let empty =
+                format!("must be greater than 0; the annotation {IDLE_TO_ZERO} empties a Fleet while it is unused");
             refuse_if(size < 1, "bufferSize", size.into(), &empty);
             refuse_if(max < size, max_name, max.into(), &format!("{max_name} {too_small}"));
             refuse_if(min != 0 && min < size, min_name, min.into(), &format!("{min_name} {too_small}"));

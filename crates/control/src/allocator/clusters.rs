@@ -119,7 +119,8 @@ impl Clusters {
         let wait = waits_until.and_then(|until| until.checked_duration_since(Instant::now()));
         if let Some((wait, best)) = wait.zip(answering).filter(|_| status.state != AllocationState::Allocated) {
             options::set_wait(&mut trip.spec.metadata.annotations, wait);
-            trip.timeouts = RemoteTimeouts { per_call: timeouts.per_call + wait, per_cluster: timeouts.per_cluster + wait };
+            trip.timeouts =
+                RemoteTimeouts { per_call: timeouts.per_call + wait, per_cluster: timeouts.per_cluster + wait };
             status = self.visit(&mut trip, best, true).await?.ok_or_else(|| trip.misses.failure())?;
         }
         if status.state != AllocationState::Allocated {

@@ -25,7 +25,11 @@ pub struct Here {
 }
 
 impl Here {
-    pub async fn allocate(&self, namespace: &str, mut spec: AllocationSpec) -> Result<AllocationStatus, AllocationError> {
+    pub async fn allocate(
+        &self,
+        namespace: &str,
+        mut spec: AllocationSpec,
+    ) -> Result<AllocationStatus, AllocationError> {
         allocation::heed_players(&mut spec, self.gates.player_allocation_filter);
         let AllocationOptions { request_id, wait } = AllocationOptions::of(&spec.metadata.annotations);
         spec.metadata.annotations.retain(|key, _| !AllocationOptions::KEYS.contains(&key.as_str()));

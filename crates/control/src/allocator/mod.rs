@@ -33,12 +33,7 @@ use tokio::{sync::RwLock, task::JoinSet, time::Instant};
 
 pub use self::clusters::RemoteTimeouts;
 use self::{
-    claims::Claims,
-    clusters::Clusters,
-    here::Here,
-    processor::Processor,
-    relay::Processors,
-    waiting::WaitingRoom,
+    claims::Claims, clusters::Clusters, here::Here, processor::Processor, relay::Processors, waiting::WaitingRoom,
 };
 use crate::{cache::Cache, demand, metrics, slips::Slips};
 

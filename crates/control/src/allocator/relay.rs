@@ -113,7 +113,10 @@ impl Processors {
         loop {
             let mut processor = self.best().await;
             if let Some(until) = waits_until {
-                options::set_wait(&mut spec.to_mut().metadata.annotations, until.saturating_duration_since(Instant::now()));
+                options::set_wait(
+                    &mut spec.to_mut().metadata.annotations,
+                    until.saturating_duration_since(Instant::now()),
+                );
             }
             let mut request = Request::new(Call { namespace: namespace.into(), spec: encode(&spec).to_string() });
             request.set_timeout(deadline.saturating_duration_since(Instant::now()));

@@ -45,7 +45,8 @@ impl WaitingRoom {
     pub fn admit(&mut self, request: Request) {
         let shape = Shape::of(&request.namespace, &request.spec);
         if request.waits_until.is_none_or(|until| until <= Instant::now()) {
-            let has_room = |shape: &Shape| self.turned_away.len() < MAX_TURNED_AWAY || self.turned_away.contains_key(shape);
+            let has_room =
+                |shape: &Shape| self.turned_away.len() < MAX_TURNED_AWAY || self.turned_away.contains_key(shape);
             shape.filter(has_room).map(|shape| self.turned_away.insert(shape, Instant::now()));
             return no_server(request);
         }
@@ -61,8 +62,10 @@ impl WaitingRoom {
 
     /// Offers the requests in order of arrival. `serve` gives back one that must go on waiting.
     pub fn offer(&mut self, mut serve: impl FnMut(Request) -> Option<Request>) {
-        let head = |group: &Arc<Group>, requests: &BTreeMap<u64, Request>| Some((*requests.keys().next()?, group.clone()));
-        let mut heads: BTreeMap<_, _> = self.groups.iter().filter_map(|(group, requests)| head(group, requests)).collect();
+        let head =
+            |group: &Arc<Group>, requests: &BTreeMap<u64, Request>| Some((*requests.keys().next()?, group.clone()));
+        let mut heads: BTreeMap<_, _> =
+            self.groups.iter().filter_map(|(group, requests)| head(group, requests)).collect();
         while let Some((arrival, group)) = heads.pop_first()
             && let Some(requests) = self.groups.get_mut(&group)
         {
@@ -85,7 +88,9 @@ impl WaitingRoom {
     /// Lets go of those whose time is up, or of all if the processor `is_stopping`, and reports the rest.
     pub fn tick(&mut self, is_stopping: bool) {
         let now = *self.last_tick.insert(Instant::now());
-        let must_go = |_: &u64, request: &mut Request| is_stopping || request.reply.is_closed() || request.waits_until <= Some(now);
+        let must_go = |_: &u64, request: &mut Request| {
+            is_stopping || request.reply.is_closed() || request.waits_until <= Some(now)
+        };
         for (_, request) in self.groups.values_mut().flat_map(|requests| requests.extract_if(.., must_go)) {
             self.count -= 1;
             if is_stopping { drop(request.reply.send(Err(AllocationError::Stopping))) } else { no_server(request) }
@@ -93,7 +98,8 @@ impl WaitingRoom {
         self.groups.retain(|_, requests| !requests.is_empty());
         self.turned_away.retain(|_, at| now < *at + TURNED_AWAY_MEMORY);
 
-        let waiting = self.groups.iter().filter_map(|(group, requests)| Some((group.shape.clone()?, requests.len() as u32)));
+        let waiting =
+            self.groups.iter().filter_map(|(group, requests)| Some((group.shape.clone()?, requests.len() as u32)));
         let unmet: Vec<_> = waiting.chain(self.turned_away.keys().map(|shape| (shape.clone(), 0))).collect();
         self.unmet.send_if_modified(|reported| std::mem::replace(reported, unmet) != *reported);
     }

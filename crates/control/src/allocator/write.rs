@@ -33,7 +33,9 @@ pub enum Outcome {
 pub async fn secure(claims: &Claims, ids: Vec<RequestId>, stored: &GameServer) -> Option<Outcome> {
     let secure = async |id| claims.secure(&id, stored).await.map(|served| served.map(|server| (id, server)));
     match try_join_all(ids.into_iter().map(secure)).await {
-        Ok(served) => Some(served.into_iter().flatten().collect::<Vec<_>>()).filter(|served| !served.is_empty()).map(Outcome::Repeated),
+        Ok(served) => Some(served.into_iter().flatten().collect::<Vec<_>>())
+            .filter(|served| !served.is_empty())
+            .map(Outcome::Repeated),
         Err(error) => Some(Outcome::Failed(error.to_string())),
     }
 }

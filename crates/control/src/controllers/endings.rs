@@ -102,9 +102,9 @@ impl Endings {
             (old, None) => drop(old.and_then(|old| ledger.lock().close(key, old)).inspect(|fleet| work.add(fleet))),
         });
         let ledger = endings.ledger.clone();
-        caches.pods.subscribe(move |key, old, new| drop(new.or(old).inspect(|pod| ledger.lock().note_pod(key, pod))));
+        caches.pods.subscribe(move |key, old, new| _ = new.or(old).inspect(|pod| ledger.lock().note_pod(key, pod)));
         let work = queue.clone();
-        caches.fleets.subscribe(move |key, _, new| drop(new.is_none().then(|| work.add(key))));
+        caches.fleets.subscribe(move |key, _, new| _ = new.is_none().then(|| work.add(key)));
         tasks.spawn(queue.run(endings.clone(), WRITES_AT_ONCE));
         endings
     }
@@ -140,7 +140,8 @@ impl Endings {
         let histories = Remote::<FleetHistory>::new(&self.client);
         let stored = histories.get(&fleet.key()).await?;
         // That of an earlier Fleet of this name may not have been collected yet.
-        let is_own = |history: &&FleetHistory| history.controller(Kind::Fleet).is_some_and(|owner| owner.uid == fleet.uid());
+        let is_own =
+            |history: &&FleetHistory| history.controller(Kind::Fleet).is_some_and(|owner| owner.uid == fleet.uid());
         let mut kept = stored.as_ref().filter(is_own).map(|history| history.endings.clone()).unwrap_or_default();
         endings::merge(&mut kept, news.iter().cloned());
         let history =

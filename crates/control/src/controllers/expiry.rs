@@ -79,7 +79,9 @@ impl Reconciler for Controller {
             return Ok(());
         }
         let since = |server: &GameServer| earlier.get(&server.key()).copied().unwrap_or_else(Instant::now);
-        self.overdue.lock().insert(key.clone(), overdue.iter().map(|(_, server)| (server.key(), since(server))).collect());
+        self.overdue
+            .lock()
+            .insert(key.clone(), overdue.iter().map(|(_, server)| (server.key(), since(server))).collect());
         let due: Vec<_> = overdue.into_iter().filter(|(_, server)| since(server).elapsed() >= GRACE).collect();
         let writes = stream::iter(due).map(|(reason, server)| self.retire(server, reason));
         let outcomes: Vec<_> = writes.buffer_unordered(WRITES_AT_ONCE).collect().await;

@@ -98,7 +98,8 @@ impl Controller {
             // An old set learns of new overflow marks, which exist to warn its matches.
             let spec =
                 SetSpec { replicas: *replicas, allocation_overflow: wanted.allocation_overflow, ..set.spec.clone() };
-            let is_empty = set.spec.replicas == 0 && set.status.totals.replicas == 0 && set.status.shutdown_replicas == 0;
+            let is_empty =
+                set.spec.replicas == 0 && set.status.totals.replicas == 0 && set.status.shutdown_replicas == 0;
             if is_empty && set.name() != last_current_set(fleet) {
                 self.delete_if_empty(fleet, set).await?;
             } else {
@@ -106,11 +107,14 @@ impl Controller {
             }
         }
         let active = match &plan.active {
-            Some(set) => self.update(fleet, set, &rollout::set_spec(fleet, plan.active_replicas)).await.map(|()| set.key())?,
+            Some(set) => {
+                self.update(fleet, set, &rollout::set_spec(fleet, plan.active_replicas)).await.map(|()| set.key())?
+            }
             None => self.create(fleet, plan.active_replicas).await?,
         };
         if let Some(previous) = previous {
-            let template = Some(previous.spec.template.to_string()).filter(|text| text.len() <= MAX_PREVIOUS_TEMPLATE_BYTES);
+            let template =
+                Some(previous.spec.template.to_string()).filter(|text| text.len() <= MAX_PREVIOUS_TEMPLATE_BYTES);
             let note = json!({"metadata": {"annotations": {names::PREVIOUS_TEMPLATE_ANNOTATION: template}}});
             self.caches.sets.patch(&active, &note).await?;
         }

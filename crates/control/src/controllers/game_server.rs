@@ -88,7 +88,9 @@ pub fn start(
         if address::lost_public_address(before, after) {
             blinks_end.lock().insert(key.clone(), Instant::now() + BLINK);
         }
-        if old.is_none_or(|old| address::of_node(old) != address::of_node(new) || old.is_draining() != new.is_draining()) {
+        if old
+            .is_none_or(|old| address::of_node(old) != address::of_node(new) || old.is_draining() != new.is_draining())
+        {
             pods_by_node.members(key).iter().for_each(|key| queue.add(key));
         }
     });
@@ -167,7 +169,11 @@ impl Controller {
 
     fn can_wait(&self, server: &GameServer, next: &GameServer) -> bool {
         let is_scheduled = [server, next].iter().all(|version| version.status.state == State::Scheduled);
-        if !is_scheduled || !server.is_of_a_set() || server.status.address != next.status.address || server.labels() != next.labels() {
+        if !is_scheduled
+            || !server.is_of_a_set()
+            || server.status.address != next.status.address
+            || server.labels() != next.labels()
+        {
             return false;
         }
         let others = self.queue.load().saturating_sub(1);

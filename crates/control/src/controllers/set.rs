@@ -168,7 +168,8 @@ impl Reconciler for Controller {
             self.all(plan.mark, |server| self.mark(set, server)),
         );
 
-        let mut status = self.ledger.lock().members.get(set.uid()).unwrap_or(&Members::default()).status(set, self.gates);
+        let mut status =
+            self.ledger.lock().members.get(set.uid()).unwrap_or(&Members::default()).status(set, self.gates);
         status.starts = self.ledger.lock().notes.entry(key.clone()).or_default().starts(status.starts);
         if let Some(patch) = status_patch(&**set, Some(&set.status), &status) {
             let turn = self
@@ -252,7 +253,8 @@ impl Controller {
     /// Its SDK server can read only the server itself, so what the Fleet asks of that goes along.
     fn new_server(&self, set: &GameServerSet, name: &str) -> Value {
         let mut server = set::new_server(set, name);
-        let fleet = set.label(names::FLEET_LABEL).and_then(|fleet| self.caches.fleets.get(&Key::new(set.namespace(), fleet)));
+        let fleet =
+            set.label(names::FLEET_LABEL).and_then(|fleet| self.caches.fleets.get(&Key::new(set.namespace(), fleet)));
         if fleet.is_some_and(|fleet| FleetOptions::of(fleet.annotations()).ready_when_port_open) {
             server["metadata"]["annotations"][options::READY_WHEN] = options::PORT_OPEN.into();
         }

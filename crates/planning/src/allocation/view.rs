@@ -26,7 +26,8 @@ pub struct Query {
 impl Query {
     fn admits(&self, server: &GameServer) -> bool {
         server.namespace() == self.namespace
- && super::matches(&self.selector, server) && server.is_draining() == self.is_draining
+            && super::matches(&self.selector, server)
+            && server.is_draining() == self.is_draining
     }
 
     /// Where players are heeded, Packed fills the fullest server first.

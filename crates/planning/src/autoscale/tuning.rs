@@ -62,7 +62,8 @@ impl Tuner {
     pub fn tune(&mut self, mut decision: Decision, reading: Reading, now: Timestamp) -> Tuned {
         let (before, wish_before) = self.last.unwrap_or((reading, reading.size));
         let mut due = Vec::new();
-        if let (true, Some(ceiling), Some(start_up)) = (self.options.adaptive_buffer, reading.ceiling, reading.start_up) {
+        if let (true, Some(ceiling), Some(start_up)) = (self.options.adaptive_buffer, reading.ceiling, reading.start_up)
+        {
             let lead = start_up.max(SHORTEST_LEAD);
             let buffer = self.adaptive_buffer(reading.allocations, lead, now);
             let wanted = reading.allocated.saturating_add(reading.waiting).saturating_add(buffer);
@@ -79,7 +80,11 @@ impl Tuner {
             self.idle_since.take_if(|since| *since + patience <= now);
             let Some(since) = self.idle_since else {
                 (self.last, self.held) = (Some((reading, 0)), VecDeque::new());
-                return Tuned { decision: Decision { replicas: 0, is_limited: false }, is_asleep: true, look_again_at: None };
+                return Tuned {
+                    decision: Decision { replicas: 0, is_limited: false },
+                    is_asleep: true,
+                    look_again_at: None,
+                };
             };
             due.push(since + patience);
             // A webhook that sees no match may see no reason to leave zero.

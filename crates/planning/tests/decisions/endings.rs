@@ -8,7 +8,8 @@ use crate::{at, server};
 #[test]
 fn both_limits_count_from_the_last_allocation() {
     let seconds = |count| Some(Duration::from_secs(count));
-    let limits = FleetOptions { claim_timeout: seconds(60), max_allocated_age: seconds(600), ..FleetOptions::default() };
+    let limits =
+        FleetOptions { claim_timeout: seconds(60), max_allocated_age: seconds(600), ..FleetOptions::default() };
     let mut playing = server("a", State::Ready, "node");
     allocation::mark_allocated(&mut playing, at(0));
     assert_eq!(expiry::overdue(&playing, &limits, at(59)), None);
@@ -25,7 +26,8 @@ fn both_limits_count_from_the_last_allocation() {
 fn a_match_remembers_its_last_thousand_ids_for_ten_minutes() {
     let mut playing = server("a", State::Allocated, "node");
     (0..=1000).for_each(|id| requests::remember(&mut playing, &id.to_string(), at(0)));
-    let served = [("0", 0), ("1", 600), ("1", 601), ("1000", 0)].map(|(id, now)| requests::has_served(&playing, id, at(now)));
+    let served =
+        [("0", 0), ("1", 600), ("1", 601), ("1000", 0)].map(|(id, now)| requests::has_served(&playing, id, at(now)));
     assert_eq!(served, [false, true, false, true]);
 }
 

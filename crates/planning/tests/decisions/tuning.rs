@@ -61,7 +61,8 @@ const MATCH: i64 = 600;
 /// Plays a Fleet second by second. Returns the share of requests refused, and the mean of servers without a match.
 fn play(arrivals: &[u32], buffer: i32, adaptive_buffer: bool) -> (f64, f64) {
     let mut tuner = Tuner::new(AutoscalerOptions { adaptive_buffer, ..Default::default() }, false, at(0));
-    let mut reading = Reading { start_up: Some(Duration::from_secs(START_UP as u64)), ceiling: Some(100_000), ..Reading::default() };
+    let mut reading =
+        Reading { start_up: Some(Duration::from_secs(START_UP as u64)), ceiling: Some(100_000), ..Reading::default() };
     let (mut starting, mut playing) = (VecDeque::new(), VecDeque::new());
     let (mut ready, mut refused, mut idle) = (buffer as usize, 0, 0);
     for (now, requests) in (0..).zip(arrivals) {
@@ -94,7 +95,9 @@ fn an_adaptive_buffer_refuses_fewer_players_than_a_fixed_one_of_the_same_cost() 
         let mut random = fastrand::Rng::with_seed(7);
         let poisson = |second: i32| {
             let mut left = rate(second.into());
-            std::iter::repeat_with(|| (left += (1.0 - random.f64()).ln(), left).1).take_while(|left| *left > 0.0).count() as u32
+            std::iter::repeat_with(|| (left += (1.0 - random.f64()).ln(), left).1)
+                .take_while(|left| *left > 0.0)
+                .count() as u32
         };
         let arrivals: Vec<_> = (0..seconds).map(poisson).collect();
         let adaptive = play(&arrivals, 2, true);

@@ -54,7 +54,8 @@ pub async fn run(client: &Client, args: Args) -> Result<()> {
 async fn of_server(client: &Client, key: &Key) -> Result<Option<Ending>> {
     match Remote::<GameServer>::new(client).get(key).await? {
         Some(server) if endings::has_ended(&server) => {
-            let (name, node, reason) = (key.name().into(), server.status.node_name.clone(), endings::reason(&server).into());
+            let (name, node, reason) =
+                (key.name().into(), server.status.node_name.clone(), endings::reason(&server).into());
             Ok(Some(Ending { server: name, node, reason, ..Ending::default() }))
         }
         Some(server) => bail!("{} has not ended: it is {}", key.name(), server.status.state),

@@ -2,12 +2,7 @@
 
 use futures::{FutureExt, future::join_all};
 use serde_json::{Value, json};
-use stadion_api::{
-    allocation::AllocationState,
-    fleet::Fleet,
-    game_server::State,
-    kinds::Kind,
-};
+use stadion_api::{allocation::AllocationState, fleet::Fleet, game_server::State, kinds::Kind};
 
 use crate::support::{
     Space, autoscaler, autoscaler_with, demo_game, development_server, fleet, seat_request, talk, with_option,

@@ -11,7 +11,8 @@ use stadion_api::{
 use crate::support::{Space, demo_game, fleet, talk, until};
 
 async fn recorded(space: &Space, is_wanted: impl Fn(&Ending) -> bool) -> Ending {
-    let history = space.wait_for("arena", "has the ending", |found: &FleetHistory| found.endings.iter().any(&is_wanted));
+    let history =
+        space.wait_for("arena", "has the ending", |found: &FleetHistory| found.endings.iter().any(&is_wanted));
     history.await.endings.into_iter().find(is_wanted).unwrap()
 }
 
@@ -36,7 +37,10 @@ async fn a_broken_build_is_reported_while_the_old_one_serves_and_can_be_undone()
     let ending = recorded(&space, |ending| ending.is_failure).await;
     assert_eq!((ending.exit_code, ending.out_of_memory), (Some(2), false));
     let story = space.stadion(&format!("why {}", ending.server)).success();
-    assert!(["Exit code: 2", "Created", "The game exited", "--no-such-flag"].iter().all(|part| story.contains(part)), "{story}");
+    assert!(
+        ["Exit code: 2", "Created", "The game exited", "--no-such-flag"].iter().all(|part| story.contains(part)),
+        "{story}"
+    );
 
     space.stadion("rollout undo arena").success();
     space.stadion("rollout status arena --timeout 90s").success();
@@ -67,9 +71,15 @@ async fn endings_outlive_their_servers_and_go_with_their_fleet() {
     talk(&finished, "EXIT").await;
 
     let crash = recorded(&space, |ending| ending.server == crashed.name()).await;
-    assert!(crash.is_failure && crash.exit_code == Some(1) && crash.log.contains("a player asked for a crash"), "{crash:?}");
+    assert!(
+        crash.is_failure && crash.exit_code == Some(1) && crash.log.contains("a player asked for a crash"),
+        "{crash:?}"
+    );
     let steps: Vec<_> = crash.timeline.iter().map(|moment| moment.what.as_str()).collect();
-    assert_eq!(steps, ["Created", "The game started", "Ready", "Allocated", "The game exited", "Ended while Allocated"]);
+    assert_eq!(
+        steps,
+        ["Created", "The game started", "Ready", "Allocated", "The game exited", "Ended while Allocated"]
+    );
     assert!(!recorded(&space, |ending| ending.server == finished.name()).await.is_failure);
     let overview = space.stadion("why arena").success();
     assert!(overview.contains(finished.name()) && overview.contains("a player asked for a crash"), "{overview}");

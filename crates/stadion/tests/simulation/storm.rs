@@ -114,7 +114,12 @@ pub async fn play(referee: Referee, steps: usize) {
         let chosen = fastrand::usize(..processes.len());
         match fastrand::u8(..100) {
             0..38 => (0..fastrand::u8(1..5)).for_each(|caller| {
-                ask(&referee, fastrand::choice(&processes).unwrap(), format!("request-{step}-{caller}"), fastrand::bool());
+                ask(
+                    &referee,
+                    fastrand::choice(&processes).unwrap(),
+                    format!("request-{step}-{caller}"),
+                    fastrand::bool(),
+                );
             }),
             // Few ids, so that they come at once and again later.
             38..57 => (0..fastrand::u8(1..5)).for_each(|_| {

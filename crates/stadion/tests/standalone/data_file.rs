@@ -9,14 +9,24 @@ use stadion_api::{autoscaler::FleetAutoscaler, game_server::State, kinds::Kind};
 
 use crate::support::{Engine, Space, demo_game, development_server, fleet};
 
-/// Written by release 0.1.0 with the simulated runtime. Every later release must open it.
+/// Written with the simulated runtime. Every later release must open them.
 const FORMAT_1: &[u8] = include_bytes!("../samples/format-1.redb.gz");
+const FORMAT_2: &[u8] = include_bytes!("../samples/format-2.redb.gz");
 const UP: &str = "up --api-listen=127.0.0.1:0 --allocator-listen=127.0.0.1:0";
 
 #[tokio::test]
 async fn a_data_file_of_format_1_opens_whole() {
+    open_sample(FORMAT_1).await;
+}
+
+#[tokio::test]
+async fn a_data_file_of_format_2_opens_whole() {
+    assert!(open_sample(FORMAT_2).await.run("why demo-89b2f-m4xwg").success().contains("The Pod was deleted"));
+}
+
+async fn open_sample(sample: &[u8]) -> Engine {
     let (mut engine, mut contents) = (Engine::prepare(&["--runtime=simulated"]), Vec::new());
-    GzDecoder::new(FORMAT_1).read_to_end(&mut contents).unwrap();
+    GzDecoder::new(sample).read_to_end(&mut contents).unwrap();
     fs::create_dir(engine.data()).unwrap();
     fs::write(engine.data().join("state.redb"), contents).unwrap();
     engine.up();
@@ -32,6 +42,7 @@ async fn a_data_file_of_format_1_opens_whole() {
         (i64::MAX, &["é".to_owned()][..])
     );
     assert!(engine.run("get configmap settings -o json").success().contains("ranked"));
+    engine
 }
 
 #[tokio::test]

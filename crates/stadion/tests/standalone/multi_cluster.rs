@@ -13,7 +13,9 @@ use stadion_api::{
 };
 use tokio::sync::mpsc;
 
-use crate::support::{Engine, Matchmaker, Mock, Space, development_server, eventually, seat_request, until, with_option};
+use crate::support::{
+    Engine, Matchmaker, Mock, Space, development_server, eventually, seat_request, until, with_option,
+};
 
 struct Site {
     engine: Engine,

@@ -68,7 +68,9 @@ impl Space {
     /// Runs a `stadion` command that takes `--kubeconfig`, in this namespace.
     pub fn stadion(&self, words: &str) -> Output {
         let words = format!("{words} -n {}", self.name);
-        let in_cluster = || format!("{} {words} --kubeconfig {}", env!("CARGO_BIN_EXE_stadion"), std::env::var("KUBECONFIG").unwrap());
+        let in_cluster = || {
+            format!("{} {words} --kubeconfig {}", env!("CARGO_BIN_EXE_stadion"), std::env::var("KUBECONFIG").unwrap())
+        };
         self.engine.as_ref().map_or_else(|| tool(&in_cluster()), |engine| engine.run(&words))
     }
 

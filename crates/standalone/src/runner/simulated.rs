@@ -52,7 +52,11 @@ async fn follow_drains(nodes: Remote<Node>, draining: Arc<Mutex<HashSet<usize>>>
             && let Some(number) = node_number(node.name())
         {
             let mut draining = draining.lock();
-            if node.is_draining() { draining.insert(number) } else { draining.remove(&number) };
+            if node.is_draining() {
+                draining.insert(number)
+            } else {
+                draining.remove(&number)
+            };
         }
     }
 }
@@ -157,7 +161,8 @@ impl Cluster {
             pod.ports().filter(|port| port.host_port != 0).map(|port| (port.host_port, port.protocol)).collect();
         let has_room =
             |node: &PretendNode| node.pods < PODS_PER_NODE && !ports.iter().any(|port| node.ports.contains(port));
-        let is_open = |number: &usize| self.nodes.get(*number).is_none_or(has_room) && !self.draining.lock().contains(number);
+        let is_open =
+            |number: &usize| self.nodes.get(*number).is_none_or(has_room) && !self.draining.lock().contains(number);
         let node = bound_to.or_else(|| (0..).find(is_open)).unwrap_or_default();
         while self.nodes.len() <= node {
             let (kubelet, name) = (self.kubelet.clone(), node_name(self.nodes.len()));

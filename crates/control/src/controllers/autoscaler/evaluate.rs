@@ -13,7 +13,11 @@ use stadion_api::{
     meta::Object,
 };
 use stadion_planning::{
-    autoscale::{self, Decision, Facts, PolicyError, Verdict, demand::{self, Pressed}, tuning::{self, Reading, Tuned, Tuner}},
+    autoscale::{
+        self, Decision, Facts, PolicyError, Verdict,
+        demand::{self, Pressed},
+        tuning::{self, Reading, Tuned, Tuner},
+    },
     order::{self, NodeLoads},
 };
 
@@ -60,7 +64,13 @@ impl Evaluator {
     }
 
     /// `is_early` means that a change of the Fleet caused this, before the interval was up.
-    pub async fn evaluate(&self, autoscaler: &FleetAutoscaler, advisers: &mut Advisers, tuner: &mut Tuner, is_early: bool) -> Outcome {
+    pub async fn evaluate(
+        &self,
+        autoscaler: &FleetAutoscaler,
+        advisers: &mut Advisers,
+        tuner: &mut Tuner,
+        is_early: bool,
+    ) -> Outcome {
         let mut failures = Vec::new();
         for (position, (name, policy)) in
             autoscale::attempts(&autoscaler.spec.policy, self.gates).into_iter().enumerate()

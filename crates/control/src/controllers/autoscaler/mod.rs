@@ -16,7 +16,11 @@ use stadion_api::{
     meta::{Key, Object, Time},
     options::{AutoscalerOptions, Options},
 };
-use stadion_planning::autoscale::{self, Decision, demand::{self, Unmet}, tuning::{self, Tuner}};
+use stadion_planning::autoscale::{
+    self, Decision,
+    demand::{self, Unmet},
+    tuning::{self, Tuner},
+};
 use tokio::{task::JoinSet, time::Instant};
 
 use self::evaluate::{Applied, Evaluator, Outcome};
@@ -137,9 +141,11 @@ impl Reconciler for Controller {
     async fn reconcile(&self, key: &Key) -> Result<(), Retry> {
         let kept = self.notes.lock().remove(key);
         let Some(judged) = self.caches.autoscalers.get(key).filter(|found| !found.is_deleting()) else { return Ok(()) };
-        let mut notes = kept.filter(|(old, _)| has_same_spec(old, &judged)).map_or_else(|| Notes::new(&judged), |(_, notes)| notes);
+        let mut notes =
+            kept.filter(|(old, _)| has_same_spec(old, &judged)).map_or_else(|| Notes::new(&judged), |(_, notes)| notes);
         let later_sync = notes.next_sync.filter(|at| *at > Instant::now());
-        let outcome = self.evaluator.evaluate(&judged, &mut notes.advisers, &mut notes.tuner, later_sync.is_some()).await;
+        let outcome =
+            self.evaluator.evaluate(&judged, &mut notes.advisers, &mut notes.tuner, later_sync.is_some()).await;
 
         let interval = Duration::from_secs(judged.spec.sync.fixed_interval.seconds.max(1).into());
         notes.failures = if let Outcome::Failed(_) = outcome { notes.failures.saturating_add(1) } else { 0 };

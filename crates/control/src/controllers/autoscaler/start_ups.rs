@@ -36,7 +36,8 @@ impl StartUps {
                 && let Some(fleet) = new.fleet_key()
                 && let Some(mean) = means.lock().get_mut(&fleet)
             {
-                let took = Duration::try_from(clock::now().duration_since(new.created())).unwrap_or_default().min(LONGEST);
+                let took =
+                    Duration::try_from(clock::now().duration_since(new.created())).unwrap_or_default().min(LONGEST);
                 *mean = Some(mean.map_or(took, |mean| (mean * (SMOOTHING - 1) + took) / SMOOTHING));
             }
         });

@@ -112,7 +112,8 @@ impl Tender {
 
     async fn check_node(&self) -> Result<(), String> {
         let node = Remote::<Node>::new(&self.machine.client).get(&Key::new("", NODE_NAME)).await;
-        let is_closed = self.pod.spec.node_name.is_empty() && node.ok().flatten().is_some_and(|node| node.is_draining());
+        let is_closed =
+            self.pod.spec.node_name.is_empty() && node.ok().flatten().is_some_and(|node| node.is_draining());
         if is_closed { Err("the machine is cordoned, or tainted for termination".into()) } else { Ok(()) }
     }
 
