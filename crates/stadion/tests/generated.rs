@@ -22,7 +22,7 @@ fn the_crds_are_what_the_source_says_and_fit_kubectl_apply() {
     let crds =
         String::from_utf8(Command::new(env!("CARGO_BIN_EXE_stadion")).arg("crds").output().unwrap().stdout).unwrap();
     let sizes: Vec<_> = crds.split("---\n").skip(1).map(str::len).collect();
-    assert!(sizes.len() == 5 && sizes.iter().all(|size| *size < 128 * 1024), "{sizes:?}");
+    assert!(sizes.len() == 6 && sizes.iter().all(|size| *size < 128 * 1024), "{sizes:?}");
     check("crds.yaml", &crds);
 }
 

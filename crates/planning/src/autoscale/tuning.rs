@@ -62,9 +62,8 @@ impl Tuner {
     pub fn tune(&mut self, mut decision: Decision, reading: Reading, now: Timestamp) -> Tuned {
         let (before, wish_before) = self.last.unwrap_or((reading, reading.size));
         let mut due = Vec::new();
-        if let (true, Some(ceiling), Some(start_up)) = (self.options.adaptive_buffer, reading.ceiling, reading.start_up)
-        {
-            let lead = start_up.max(SHORTEST_LEAD);
+        if let (true, Some(ceiling)) = (self.options.adaptive_buffer, reading.ceiling) {
+            let lead = reading.start_up.unwrap_or_default().max(SHORTEST_LEAD);
             let buffer = self.adaptive_buffer(reading.allocations, lead, now);
             let wanted = reading.allocated.saturating_add(reading.waiting).saturating_add(buffer);
             decision.is_limited = wanted > ceiling || (decision.is_limited && wanted <= decision.replicas);

@@ -82,7 +82,7 @@ async fn a_restore_that_could_lose_something_is_refused() {
     let saved = fs::read_to_string(engine.scratch().join("saved")).unwrap();
     for (contents, cause) in [
         ("kind: Fleet", "not a Stadion backup"),
-        (r#"{"stadionBackup": 2}"#, "format 2"),
+        (r#"{"stadionBackup": 3}"#, "format 3"),
         (&saved[..saved.len() - 9], "is damaged"),
         (saved.trim_end().rsplit_once('\n').unwrap().0, "should hold"),
     ] {
