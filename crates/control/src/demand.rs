@@ -5,6 +5,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use stadion_api::{
+    clock,
     hash::HashMap,
     json,
     meta::{Key, Object},
@@ -73,11 +74,14 @@ impl Demand {
     pub async fn follow(self, slips: Slips, on_change: impl Fn(&Unmet, &Unmet)) {
         let mut changes = pin!(slips.watch(TOPIC));
         while let Some(change) = changes.next().await {
-            if let Seen::Listed(lease) | Seen::Changed(lease) = change {
-                let (before, unmet) = (self.unmet(), serde_json::from_str(slips::text_of(&lease)).unwrap_or_default());
-                self.0.lock().insert(lease.key(), (Instant::now(), unmet));
-                on_change(&before, &self.unmet());
-            }
+            let lease = match change {
+                Seen::Changed(lease) => lease,
+                Seen::Listed(lease) if slips::written_at(&lease) + LIFE > clock::now() => lease,
+                _ => continue,
+            };
+            let (before, unmet) = (self.unmet(), serde_json::from_str(slips::text_of(&lease)).unwrap_or_default());
+            self.0.lock().insert(lease.key(), (Instant::now(), unmet));
+            on_change(&before, &self.unmet());
         }
     }
 }

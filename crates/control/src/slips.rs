@@ -55,6 +55,10 @@ pub fn text_of(lease: &Lease) -> &str {
     lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
 }
 
+pub fn written_at(lease: &Lease) -> jiff::Timestamp {
+    lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref()).map(|time| time.0).unwrap_or_default()
+}
+
 fn minute() -> i64 {
     clock::now().as_second() / 60
 }

@@ -10,6 +10,8 @@ use stadion_api::{
 
 use crate::{rollout, tally};
 
+const COMPLETE: &str = "Complete";
+
 fn in_use(totals: &Totals) -> i32 {
     totals.allocated_replicas + totals.reserved_replicas
 }
@@ -27,7 +29,9 @@ pub fn of(fleet: &Fleet, sets: Vec<Arc<GameServerSet>>, now: Timestamp) -> Progr
     let is_replacing = plan.active.is_none() || plan.old.iter().any(|(set, _)| has_old_work(set));
     let wanted = (fleet.spec.replicas - in_use(&all)).max(0);
     let is_ready = !is_replacing && current.totals.ready_replicas == wanted && all.replicas - in_use(&all) == wanted;
-    let was_rolled_out = before.holds(Progress::ROLLED_OUT) && before.current_set == current_set;
+    let was_rolled_out = before.condition(Progress::ROLLED_OUT).is_some_and(|old| old.reason == COMPLETE)
+        && before.current_set == current_set;
+    let updated_replicas = current.totals.ready_replicas + in_use(&current.totals);
 
     let condition = |name: &str, holds: bool, (reason, message): (&str, &str)| {
         let status = if holds { "True" } else { "False" };
@@ -44,20 +48,24 @@ pub fn of(fleet: &Fleet, sets: Vec<Arc<GameServerSet>>, now: Timestamp) -> Progr
     let is_failing = starts.is_failing && current.totals.ready_replicas < wanted;
     let failure = ("StartFailed", starts.last_failure.as_str());
     let verdict = |is_done: bool, done: &'static str| match (is_done, is_failing, is_replacing) {
-        (true, ..) => ("Complete", done),
+        (true, ..) => (COMPLETE, done),
         (_, true, _) => failure,
         (.., true) => ("RollingOut", "Idle servers of an older template remain"),
         _ => ("Scaling", "Servers are starting or leaving"),
     };
     let is_rolled_out = is_ready || was_rolled_out;
+    let rollout = match is_ready && !was_rolled_out && updated_replicas == 0 {
+        true => ("Untried", "No server of this template has been needed yet"),
+        false => verdict(is_rolled_out, "New matches get this template"),
+    };
     let recovery = if starts.last_failure.is_empty() { "NoFailure" } else { "Recovered" };
     Progress {
         observed_generation: fleet.metadata.generation.unwrap_or_default(),
         current_set: current_set.into(),
-        updated_replicas: current.totals.ready_replicas + in_use(&current.totals),
+        updated_replicas,
         conditions: vec![
             condition(Progress::READY, is_ready, verdict(is_ready, "Every idle server is Ready")),
-            condition(Progress::ROLLED_OUT, is_rolled_out, verdict(is_rolled_out, "New matches get this template")),
+            condition(Progress::ROLLED_OUT, is_rolled_out, rollout),
             condition(Progress::FAILING, is_failing, if is_failing { failure } else { (recovery, failure.1) }),
         ],
     }

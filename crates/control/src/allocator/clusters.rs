@@ -83,6 +83,8 @@ struct Misses {
     reasons: Vec<String>,
     /// Then trying again could take a second server.
     may_have_acted: bool,
+    /// This processor is, so another should take the request over.
+    is_stopping: bool,
 }
 
 impl Clusters {
@@ -122,6 +124,7 @@ impl Clusters {
             trip.timeouts =
                 RemoteTimeouts { per_call: timeouts.per_call + wait, per_cluster: timeouts.per_cluster + wait };
             status = self.visit(&mut trip, best, true).await?.ok_or_else(|| trip.misses.failure())?;
+            trip.route.renew().await;
         }
         if status.state != AllocationState::Allocated {
             trip.route.lead_to(None).await?;
@@ -175,8 +178,11 @@ impl Clusters {
         } else {
             self.ask(cluster, namespace, spec, (deadline, *timeouts), misses).await
         };
-        if outcome.is_none() && route.is_kept() && (had_it_before || misses.may_have_acted) {
-            return Err(misses.failure());
+        if outcome.is_none() && route.is_kept() {
+            if had_it_before || misses.may_have_acted {
+                return Err(misses.failure());
+            }
+            route.lead_to(None).await?;
         }
         Ok(outcome)
     }
@@ -219,7 +225,8 @@ impl Clusters {
             Err(AllocationError::TimedOut) => Ending::GivenUp,
             Err(_) => Ending::Failed,
         });
-        outcome.inspect_err(|error| misses.note(HERE, error, true)).ok()
+        misses.is_stopping = matches!(outcome, Err(AllocationError::Stopping));
+        outcome.inspect_err(|error| misses.note(HERE, error, !misses.is_stopping)).ok()
     }
 
     /// Tries one cluster's endpoints in order.
@@ -278,6 +285,9 @@ impl Clusters {
 
 impl Misses {
     fn failure(&self) -> AllocationError {
+        if self.is_stopping && !self.may_have_acted {
+            return AllocationError::Stopping;
+        }
         AllocationError::NoCluster(format!("no cluster answered: {}", self.reasons.join("; ")))
     }
 

@@ -34,11 +34,17 @@ impl Here {
         let AllocationOptions { request_id, wait } = AllocationOptions::of(&spec.metadata.annotations);
         spec.metadata.annotations.retain(|key, _| !AllocationOptions::KEYS.contains(&key.as_str()));
         let (id, (reply, answer)) = (request_id.map(|id| RequestId::new(namespace, &id)), oneshot::channel());
+        let waits_until = wait.map(|wait| Instant::now() + wait);
+        let turn = match &id {
+            Some(id) => Some(Arc::new(self.claims.turn(&id.claim()).await)),
+            None => None,
+        };
         let request = Request {
             namespace: namespace.into(),
             spec,
             id: id.clone(),
-            waits_until: wait.map(|wait| Instant::now() + wait),
+            _turn: turn.clone(),
+            waits_until,
             arrival: 0,
             lost_races: 0,
             writes_alone: false,
@@ -51,7 +57,6 @@ impl Here {
         };
         let Some(id) = id else { return ask.await };
 
-        let _turn = self.claims.turn(&id.claim()).await;
         if let Some(server) = self.claims.served(&id).await? {
             return Ok(AllocationStatus::allocated(&server));
         }

@@ -17,7 +17,7 @@ use stadion_api::{
 };
 use stadion_planning::allocation::{self, FailedAction, Index, requests};
 use tokio::{
-    sync::{Notify, oneshot},
+    sync::{Notify, OwnedMutexGuard, oneshot},
     task::JoinSet,
     time::{Instant, sleep_until},
 };
@@ -45,6 +45,8 @@ pub struct Request {
     pub namespace: String,
     pub spec: AllocationSpec,
     pub id: Option<RequestId>,
+    /// Holds duplicates back until its write has ended, even if its caller has left.
+    pub _turn: Option<Arc<OwnedMutexGuard<()>>>,
     /// How long it may wait for a server to turn up.
     pub waits_until: Option<Instant>,
     /// Its place in the order of arrival.

@@ -41,6 +41,15 @@ impl<'a> Route<'a> {
         self.is_inherited && self.kept.as_ref().is_some_and(|(slip, _)| slip.text == text(cluster))
     }
 
+    /// Makes it last as long as the id is remembered, which counts from the end of a wait.
+    pub async fn renew(&mut self) {
+        if let Some((slip, _)) = &mut self.kept {
+            let text = slip.text.clone();
+            // The caller must hear of its server in any case.
+            let _ = self.claims.slips.write(slip, &text).await;
+        }
+    }
+
     /// `None` says that no cluster has the request.
     pub async fn lead_to(&mut self, cluster: Option<&str>) -> Result<(), AllocationError> {
         let text = cluster.map(text).unwrap_or_default();

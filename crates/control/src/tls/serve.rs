@@ -27,7 +27,9 @@ use super::{Facts, Identity, TlsError, verify::TrustedClients};
 use crate::overload::{self, Budget};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_STREAMS_PER_CONNECTION: u32 = 1000;
+/// Of one connection. A front end sends all of its requests over one, and 10,000 of them may be waiting for a server.
+const MAX_STREAMS_KNOWN: u32 = 12_000;
+const MAX_STREAMS_ANONYMOUS: u32 = 1000;
 
 /// Which clients get in. The text is the PEM of the certificates that vouch for them.
 #[derive(Clone, Copy)]
@@ -122,11 +124,12 @@ async fn serve_http(
     router: Router,
     closing: Watcher,
 ) -> Result<(), BoxError> {
+    let max_streams = if caller.is_some() { MAX_STREAMS_KNOWN } else { MAX_STREAMS_ANONYMOUS };
     let service = router.map_request(move |mut request: Request<_>| {
         caller.clone().map(|caller| request.extensions_mut().insert(caller));
         request
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http2().timer(TokioTimer::new()).max_concurrent_streams(MAX_STREAMS_PER_CONNECTION);
+    builder.http2().timer(TokioTimer::new()).max_concurrent_streams(max_streams);
     closing.watch(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))).await
 }

@@ -28,13 +28,21 @@ impl Shape {
     /// `None` if no new server could help it.
     pub fn of(namespace: &str, request: &AllocationSpec) -> Option<Self> {
         let for_ready = request.selectors_in_order().filter(|selector| selector.game_server_state == State::Ready);
-        let selectors: Vec<_> = for_ready.map(|selector| selector.labels.clone()).collect();
+        let selectors: Vec<_> = for_ready.map(|selector| of_template(&selector.labels)).collect();
         let increments = request.counters.iter().filter(|(_, wish)| wish.action.as_deref() == Some("Increment"));
         let counters = increments.map(|(key, wish)| (key.clone(), wish.amount.unwrap_or_default()));
         let lists = request.lists.iter().map(|(key, wish)| (key.clone(), wish.add_values.len() as i64));
         let seats = counters.chain(lists).collect();
         (!selectors.is_empty()).then(|| Self { namespace: namespace.into(), selectors, seats })
     }
+}
+
+/// Leaves out the labels that games set as they run, unless that would match every Fleet.
+fn of_template(selector: &LabelSelector) -> LabelSelector {
+    let mut rest = selector.clone();
+    rest.match_labels.retain(|key, _| !key.starts_with(names::SDK_PREFIX));
+    rest.match_expressions.retain(|rule| !rule.key.starts_with(names::SDK_PREFIX));
+    if rest == LabelSelector::default() { selector.clone() } else { rest }
 }
 
 /// Each shape that lately found no server, with how many such requests wait now.

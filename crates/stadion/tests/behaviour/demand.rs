@@ -75,7 +75,8 @@ async fn an_idle_fleet_goes_to_zero_and_any_request_wakes_it() {
     sleeps().await;
 
     let duel = json!({"selectors": [{"matchLabels": {"mode": "duel"}}]});
-    assert_eq!(space.request(duel.clone()).await.state, AllocationState::UnAllocated);
+    let warmed_up = json!({"selectors": [{"matchLabels": {"mode": "duel", "agones.dev/sdk-warm": "true"}}]});
+    assert_eq!(space.request(warmed_up).await.state, AllocationState::UnAllocated);
     has_size(&space, 1).await;
     sleeps().await;
 

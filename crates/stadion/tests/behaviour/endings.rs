@@ -51,7 +51,9 @@ async fn a_broken_build_is_reported_while_the_old_one_serves_and_can_be_undone()
 #[tokio::test]
 async fn a_fixed_build_replaces_a_broken_one_and_the_one_before_outlives_its_set() {
     let space = Space::new().await;
-    space.create(fleet("arena", 3, demo_game(&["--no-such-flag"]))).await;
+    space.create(fleet("arena", 0, demo_game(&["--no-such-flag"]))).await;
+    space.stadion("rollout status arena --timeout 90s").success();
+    space.patch(Kind::Fleet, "arena", json!({"spec": {"replicas": 3}})).await;
     space.stadion("rollout status arena --timeout 90s").failure();
     give(&space, demo_game(&[])).await;
     space.stadion("rollout status arena --timeout 90s").success();

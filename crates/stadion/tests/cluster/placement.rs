@@ -96,7 +96,8 @@ async fn kubectl_drain_ends_with_the_last_match() {
     space.fleet_has("drained", 4, 0).await;
     let playing = space.allocate(json!({"selectors": [{"matchLabels": {"agones.dev/fleet": "drained"}}]})).await;
     let node = &playing.status.node_name;
-    let mut drain = Command::new("kubectl").args(["drain", node, "--timeout=120s"]).spawn().unwrap();
+    let mut drain =
+        Command::new("kubectl").args(["drain", "--delete-emptydir-data", node, "--timeout=120s"]).spawn().unwrap();
 
     until("only the match is left on the node", async || {
         let servers = space.fleet_has("drained", 3, 1).await;

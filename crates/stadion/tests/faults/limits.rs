@@ -1,10 +1,12 @@
 //! Input past each stated limit, on an engine that dies if it takes more memory than a small machine has.
 
-use std::fs;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use futures::{AsyncReadExt, StreamExt, future::join_all, stream::FuturesUnordered};
 use http::{Method, Request};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 use stadion_api::{
     kinds::Kind,
@@ -18,10 +20,29 @@ use crate::{
 
 const MEMORY_CAP: u64 = 384 << 20;
 
-async fn capped(engine: &Engine) -> Space {
-    let cap = Rlimit { current: Some(MEMORY_CAP), maximum: None };
-    prlimit(Pid::from_raw(engine.pid()), Resource::Data, cap).unwrap();
-    Space::of(engine).await
+/// A control group, as a limit on address space would count what the allocator only reserves.
+struct Cap {
+    group: PathBuf,
+    pid: String,
+}
+
+impl Drop for Cap {
+    fn drop(&mut self) {
+        let _ = fs::write(self.group.with_file_name("cgroup.procs"), &self.pid);
+        let _ = fs::remove_dir(&self.group);
+    }
+}
+
+async fn capped(engine: &Engine) -> (Space, Cap) {
+    let (root, limit) = match Path::new("/sys/fs/cgroup/memory").exists() {
+        true => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+        false => ("/sys/fs/cgroup", "memory.max"),
+    };
+    let cap = Cap { group: format!("{root}/stadion-cap-{}", engine.pid()).into(), pid: engine.pid().to_string() };
+    fs::create_dir(&cap.group).unwrap();
+    fs::write(cap.group.join(limit), MEMORY_CAP.to_string()).unwrap();
+    fs::write(cap.group.join("cgroup.procs"), &cap.pid).unwrap();
+    (Space::of(engine).await, cap)
 }
 
 async fn still_allocates(space: &Space) {
@@ -44,7 +65,7 @@ fn watch(kind: Kind) -> Request<Vec<u8>> {
 #[tokio::test]
 async fn oversized_and_explosive_requests_are_refused_by_name() {
     let engine = Engine::start(&[]);
-    let space = capped(&engine).await;
+    let (space, _cap) = capped(&engine).await;
     let laughs: String = (1..40).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)).collect();
     let wide =
         json!({"key": "map", "operator": "In", "values": (0..5000).map(|map| map.to_string()).collect::<Vec<_>>()});
@@ -75,7 +96,7 @@ async fn oversized_and_explosive_requests_are_refused_by_name() {
 #[tokio::test]
 async fn a_watcher_that_stops_reading_is_dropped() {
     let engine = Engine::start(&[]);
-    let space = capped(&engine).await;
+    let (space, _cap) = capped(&engine).await;
     space.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "big"}, "data": {"a": "x".repeat(1_000_000)}})).await;
     let stalled = space.client.request_stream(watch(Kind::ConfigMap)).await.unwrap();
     for version in 0..MEMORY_CAP / 1_000_000 {
@@ -91,7 +112,7 @@ async fn a_watcher_that_stops_reading_is_dropped() {
 async fn watches_past_the_limit_are_refused_until_one_ends() {
     stadion_standalone::host::raise_open_file_limit().unwrap();
     let engine = Engine::start(&[]);
-    let space = capped(&engine).await;
+    let (space, _cap) = capped(&engine).await;
     let mut config = engine.config().await;
     config.default_retry = false;
     let (client, mut open) = (kube::Client::try_from(config).unwrap(), Vec::new());
@@ -111,7 +132,7 @@ async fn watches_past_the_limit_are_refused_until_one_ends() {
 #[tokio::test]
 async fn behind_a_stalled_disk_requests_are_shed_by_number_and_by_size() {
     let (engine, fault) = with_faulty_sync();
-    let space = capped(&engine).await;
+    let (space, _cap) = capped(&engine).await;
     space.create(development_server("shared", json!({}))).await;
     space.allocate(json!({})).await;
     let matchmaker = Matchmaker::of(&space).await;
@@ -136,7 +157,7 @@ async fn behind_a_stalled_disk_requests_are_shed_by_number_and_by_size() {
 #[tokio::test]
 async fn behind_a_stalled_disk_the_requests_of_callers_who_gave_up_are_dropped() {
     let (engine, fault) = with_faulty_sync();
-    let space = capped(&engine).await;
+    let (space, _cap) = capped(&engine).await;
     space.create(development_server("shared", json!({}))).await;
     space.allocate(json!({})).await;
     let matchmaker = Matchmaker::of(&space).await;

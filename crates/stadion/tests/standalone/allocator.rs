@@ -5,7 +5,7 @@ use stadion_api::{
     game_server::State,
     kinds::Kind,
     meta::Key,
-    proto::allocation::{AllocationRequest, GameServerSelector},
+    proto::allocation::{AllocationRequest, GameServerSelector, MetaPatch},
 };
 use stadion_control::tls::Authority;
 use tonic::Code;
@@ -140,4 +140,30 @@ async fn the_status_for_no_server_can_be_chosen() {
         let answer = matchmaker.grpc(engine.allocator_url()).allocate(AllocationRequest::default()).await;
         assert_eq!(answer.err().map(|failure| failure.code()), code);
     }
+}
+
+#[tokio::test]
+async fn waiting_requests_do_not_hold_up_others_on_their_connection() {
+    let (engine, space, matchmaker) = start().await;
+    let client = matchmaker.grpc(engine.allocator_url());
+    let patient = AllocationRequest {
+        game_server_selectors: vec![GameServerSelector {
+            match_labels: [("map".into(), "none".into())].into(),
+            ..Default::default()
+        }],
+        metadata: Some(MetaPatch {
+            annotations: [("stadion.dev/wait".into(), "5m".into())].into(),
+            ..Default::default()
+        }),
+        ..Default::default()
+    };
+    let mut waiting = tokio::task::JoinSet::new();
+    for _ in 0..1500 {
+        let (mut client, patient) = (client.clone(), patient.clone());
+        waiting.spawn(async move { client.allocate(patient).await });
+    }
+    let reports =
+        async || json!(space.raw(Kind::Lease).list("default", &Default::default()).await.unwrap()).to_string();
+    until("all of them wait", async || reports().await.contains(",1500]")).await;
+    assert_eq!(client.clone().allocate(AllocationRequest::default()).await.unwrap().get_ref().game_server_name, "only");
 }

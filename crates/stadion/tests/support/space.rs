@@ -189,7 +189,9 @@ impl Space {
     /// Waits for an Event about the object, and returns its message.
     pub async fn event(&self, name: &str, reason: &str) -> String {
         let about = ListParams::default().fields(&format!("involvedObject.name={name},reason={reason}"));
-        let found = async || self.raw(Kind::Event).list(&self.name, &about).await.unwrap().pop();
+        // A server's Pod has its name, and the kubelet uses some of the same reasons.
+        let is_ours = |event: &Value| event["source"]["component"] != "kubelet";
+        let found = async || self.raw(Kind::Event).list(&self.name, &about).await.unwrap().into_iter().rfind(is_ours);
         text(&eventually(&format!("{name} has a {reason} event"), found).await["message"]).into()
     }
 

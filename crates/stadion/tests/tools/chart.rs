@@ -38,7 +38,7 @@ fn it_renders_the_same_bytes_every_time_and_holds_no_key() {
     assert!(objects.iter().all(|object| object["kind"] != "Secret") && !rendered.contains("caBundle:"));
     let crds: Vec<_> = objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition").collect();
     assert!(
-        crds.len() == 5 && crds.iter().all(|crd| crd["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep")
+        crds.len() == 6 && crds.iter().all(|crd| crd["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep")
     );
     assert_eq!(
         find(&objects, "Deployment", "agones-allocator").unwrap()["spec"]["selector"]["matchLabels"],

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use stadion_api::{
     autoscaler::{FleetAutoscaler, Policy},
     clock,
-    fleet::Fleet,
+    fleet::{Fleet, Totals},
     game_server::GameServer,
     gates::Gates,
     meta::Object,
@@ -146,6 +146,9 @@ impl Evaluator {
 /// What "do not scale" means: the servers that there are, unless the Fleet may be too new to have its own yet.
 fn present_size(autoscaler: &FleetAutoscaler, fleet: &Fleet) -> i32 {
     let has_scaled_before = autoscaler.status.as_ref().is_some_and(|status| status.able_to_scale);
-    let present = totals(fleet).map(|totals| totals.replicas).filter(|count| has_scaled_before && *count > 0);
+    // Servers that overlap with their replacements, in a drain or a rollout, are no reason to grow.
+    let wanted = |totals: &Totals| fleet.spec.replicas.max(totals.allocated_replicas + totals.reserved_replicas);
+    let present = totals(fleet).map(|totals| totals.replicas.min(wanted(totals)));
+    let present = present.filter(|count| has_scaled_before && *count > 0);
     present.unwrap_or(fleet.spec.replicas)
 }
