@@ -2,6 +2,8 @@ apiVersion: agones.dev/v1
 kind: Fleet
 metadata:
   name: demo
+  annotations:
+    stadion.dev/runtime: process # on one machine: run `command` itself, and not the image
 spec:
   # No `replicas`: the autoscaler sets it, and applying this file again leaves it alone.
   template:
@@ -13,5 +15,5 @@ spec:
         spec:
           containers:
             - name: game
-              image: stadion # ignored by the process runtime
+              image: stadion
               command: [stadion, demo-game]

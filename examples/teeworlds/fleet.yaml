@@ -4,6 +4,7 @@ kind: Fleet
 metadata:
   name: teeworlds
   annotations:
+    stadion.dev/runtime: process
     stadion.dev/ready-when: port-open
     stadion.dev/max-allocated-age: 1h # it cannot say when its match is over
 spec:

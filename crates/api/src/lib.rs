@@ -19,6 +19,7 @@ pub mod manifest;
 pub mod meta;
 pub mod names;
 pub mod options;
+pub mod outline;
 pub mod pace;
 pub mod patch;
 pub mod platform;

@@ -21,9 +21,9 @@ pub struct ManifestError {
     pub reason: String,
 }
 
-pub fn read(mut source: impl Read) -> Result<Vec<Document>, ManifestError> {
-    // YAML 1.1, as in kubectl: `0644` is octal and the last duplicate key wins.
-    let options = serde_saphyr::options! {
+/// YAML 1.1, as in kubectl: `0644` is octal and the last duplicate key wins.
+pub(crate) fn options() -> serde_saphyr::Options {
+    serde_saphyr::options! {
         legacy_octal_numbers: true,
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         // One anchor may well be used by every item of a long list. The other bounds stop an explosion of aliases.
@@ -34,14 +34,22 @@ pub fn read(mut source: impl Read) -> Result<Vec<Document>, ManifestError> {
             max_events: 2_000_000,
             enforce_alias_anchor_ratio: false,
         },
-    };
+    }
+}
+
+pub fn read(source: impl Read) -> Result<Vec<Document>, ManifestError> {
+    read_or_locate(source).map_err(|(_, error)| error)
+}
+
+/// An error comes with its line, where the parser knows it.
+pub(crate) fn read_or_locate(mut source: impl Read) -> Result<Vec<Document>, (Option<u64>, ManifestError)> {
     let mut documents = Vec::new();
-    for (number, parsed) in (1..).zip(serde_saphyr::read_with_options::<_, Value>(&mut source, options)) {
-        let object = parsed.map_err(|error| ManifestError { number, reason: error.without_snippet().to_string() })?;
+    for (number, parsed) in (1..).zip(serde_saphyr::read_with_options::<_, Value>(&mut source, options())) {
+        let object = parsed.map_err(|error| (error.location().map(|at| at.line()), ManifestError { number, reason: error.without_snippet().to_string() }))?;
         let is_list = json::text(&object["kind"]).ends_with("List") && object.get("items").is_some();
         for object in if is_list { json::items(&object["items"]).to_vec() } else { vec![object] } {
             if !object.is_object() {
-                return Err(ManifestError { number, reason: "expected an object with apiVersion and kind".into() });
+                return Err((None, ManifestError { number, reason: "expected an object with apiVersion and kind".into() }));
             }
             documents.push(Document { number, object });
         }

@@ -27,6 +27,10 @@ pub const REQUESTS_ANNOTATION: &str = "stadion.dev/requests";
 pub const FENCE_ANNOTATION: &str = "stadion.dev/fence";
 /// On a GameServer that a controller ended: why.
 pub const ENDING_ANNOTATION: &str = "stadion.dev/ending";
+/// On a GameServer that is starting: what keeps its Pod from running.
+pub const OBSTACLE_ANNOTATION: &str = "stadion.dev/obstacle";
+/// On a Pod, as False: the SDK server cannot run where the Pod asks to.
+pub const SUPPORTED_CONDITION: &str = "stadion.dev/Supported";
 /// On a GameServerSet: JSON of the template that its Fleet had before this one.
 pub const PREVIOUS_TEMPLATE_ANNOTATION: &str = "stadion.dev/previous-template";
 /// On a GameServer, as "true": its node is being emptied.

@@ -13,6 +13,7 @@ pub const ADAPTIVE_BUFFER: &str = "stadion.dev/adaptive-buffer";
 pub const CLAIM_TIMEOUT: &str = "stadion.dev/claim-timeout";
 pub const MAX_ALLOCATED_AGE: &str = "stadion.dev/max-allocated-age";
 pub const READY_WHEN: &str = "stadion.dev/ready-when";
+pub const RUNTIME: &str = "stadion.dev/runtime";
 pub const ADDRESS: &str = "stadion.dev/address";
 
 pub const PORT_OPEN: &str = "port-open";
@@ -79,6 +80,31 @@ fn is_port_open(text: &str) -> Result<bool, String> {
     }
 }
 
+/// How one machine runs a Pod. Kubernetes always runs containers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Runtime {
+    Process,
+    Container,
+}
+
+impl Runtime {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Process => "process",
+            Self::Container => "container",
+        }
+    }
+}
+
+impl std::str::FromStr for Runtime {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let named = [Self::Process, Self::Container].into_iter().find(|runtime| runtime.name().eq_ignore_ascii_case(text.trim()));
+        named.ok_or_else(|| "must be process or container".into())
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AllocationOptions {
     pub request_id: Option<String>,
@@ -131,15 +157,17 @@ pub struct FleetOptions {
     pub claim_timeout: Option<Duration>,
     pub max_allocated_age: Option<Duration>,
     pub ready_when_port_open: bool,
+    pub runtime: Option<Runtime>,
 }
 
 impl Options for FleetOptions {
-    const KEYS: &[&str] = &[CLAIM_TIMEOUT, MAX_ALLOCATED_AGE, READY_WHEN];
+    const KEYS: &[&str] = &[CLAIM_TIMEOUT, MAX_ALLOCATED_AGE, READY_WHEN, RUNTIME];
 
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
         match key {
             CLAIM_TIMEOUT => self.claim_timeout = limit(value)?,
             MAX_ALLOCATED_AGE => self.max_allocated_age = limit(value)?,
+            RUNTIME => self.runtime = Some(value.parse()?),
             _ => self.ready_when_port_open = is_port_open(value)?,
         }
         Ok(())
@@ -149,13 +177,18 @@ impl Options for FleetOptions {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ServerOptions {
     pub ready_when_port_open: bool,
+    pub runtime: Option<Runtime>,
 }
 
 impl Options for ServerOptions {
-    const KEYS: &[&str] = &[READY_WHEN];
+    const KEYS: &[&str] = &[READY_WHEN, RUNTIME];
 
-    fn set(&mut self, _: &str, value: &str) -> Result<(), String> {
-        is_port_open(value).map(|is_on| self.ready_when_port_open = is_on)
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        match key {
+            RUNTIME => self.runtime = Some(value.parse()?),
+            _ => self.ready_when_port_open = is_port_open(value)?,
+        }
+        Ok(())
     }
 }
 

@@ -10,6 +10,10 @@ use stadion_api::{
 
 use crate::{address, autopilot, ports};
 
+/// The reasons for which a container waits though nothing is wrong with how it is declared.
+const PASSING: [&str; 4] = ["", "ContainerCreating", "PodInitializing", "CrashLoopBackOff"];
+const OBSTACLE_BYTES: usize = 600;
+
 #[derive(Clone, Copy)]
 pub struct Observed<'a> {
     pub server: &'a GameServer,
@@ -97,6 +101,7 @@ fn advance(observed: Observed, pod: &Pod) -> Step {
         }
         next.set_label(names::DRAINING_LABEL, node.is_draining().then_some("true"));
     }
+    note_obstacle(&mut next, pod);
     let is_placed = !next.status.address.is_empty();
 
     // Where a container can restart, only its id tells the process that said Ready from its successor.
@@ -119,6 +124,22 @@ fn advance(observed: Observed, pod: &Pod) -> Step {
         state => state,
     };
     update(server, next)
+}
+
+/// Copies what keeps a Pod from running to its server, from where it reaches the Fleet's conditions.
+fn note_obstacle(server: &mut GameServer, pod: &Pod) {
+    let is_unsupported = |condition: &&Condition| condition.r#type == names::SUPPORTED_CONDITION;
+    let unsupported = pod.status.conditions.iter().find(is_unsupported).map(|condition| condition.message.clone());
+    let stuck = pod.status.container_statuses.iter().chain(&pod.status.init_container_statuses).find_map(|container| {
+        let waiting = container.state.waiting.as_ref().filter(|waiting| !PASSING.contains(&waiting.reason.as_str()))?;
+        // Kubernetes turns to this between tries, and it tells less.
+        let known = server.annotation(names::OBSTACLE_ANNOTATION).filter(|_| waiting.reason == "ImagePullBackOff");
+        Some(known.map_or_else(|| format!("{}: {}", waiting.reason, waiting.message), String::from))
+    });
+    match unsupported.or(stuck).filter(|_| server.status.state.is_starting()) {
+        Some(text) => server.annotate(names::OBSTACLE_ANNOTATION, &text[..text.floor_char_boundary(OBSTACLE_BYTES)]),
+        None => drop(server.metadata.annotations.as_mut().map(|all| all.remove(names::OBSTACLE_ANNOTATION))),
+    }
 }
 
 fn update(server: &GameServer, next: GameServer) -> Step {

@@ -9,7 +9,7 @@ use stadion_api::{
     gates::Gates,
     json::{self, array_mut, set_default},
     meta::Object,
-    names,
+    names, options,
 };
 
 #[derive(Clone, Debug)]
@@ -84,6 +84,13 @@ pub fn for_server(server: &GameServer, settings: &PodSettings) -> Value {
     pod
 }
 
+pub const LINUX_ONLY: &str = "Stadion's SDK server image is for Linux only, so game servers cannot run on Windows nodes";
+
+/// Takes a Pod's `spec`.
+pub fn asks_for_windows(spec: &Value) -> bool {
+    spec["os"]["name"] == "windows" || spec["nodeSelector"]["kubernetes.io/os"] == "windows"
+}
+
 fn metadata(server: &GameServer) -> Value {
     let template = &server.spec.template["metadata"];
     let mut metadata = json!({
@@ -104,6 +111,9 @@ fn metadata(server: &GameServer) -> Value {
     set_default(&mut labels[names::SAFE_TO_EVICT_LABEL], upgrade_may_evict);
     let annotations = &mut metadata["annotations"];
     annotations[names::VERSION_ANNOTATION] = VERSION.into();
+    if let Some(runtime) = server.annotation(options::RUNTIME) {
+        annotations[options::RUNTIME] = runtime.into();
+    }
     annotations[names::CONTAINER_ANNOTATION] = server.spec.container.as_str().into();
     set_default(&mut annotations[names::SAFE_TO_EVICT_ANNOTATION], autoscaler_may_evict);
     metadata

@@ -42,6 +42,8 @@ pub struct Settings {
     pub max_list_capacity: i64,
     /// Whether the game binds the very port that players dial, with nothing mapped in between.
     pub binds_public_port: bool,
+    /// Where the kernel lists the sockets of the game's network.
+    pub socket_tables: std::path::PathBuf,
 }
 
 impl Settings {
@@ -53,6 +55,7 @@ impl Settings {
             outlasts_game: false,
             max_list_capacity: MAX_LIST_CAPACITY,
             binds_public_port: false,
+            socket_tables: port::OWN_SOCKET_TABLES.into(),
         }
     }
 }
@@ -96,7 +99,7 @@ pub async fn run(
     let watch_game = async {
         let options = ServerOptions::of(session.outbox.lock().stored().annotations());
         match options.ready_when_port_open {
-            true => port::say_ready_when_open(&session, settings.binds_public_port).await,
+            true => port::say_ready_when_open(&session, &settings).await,
             false => session.watch_health().await,
         }
     };

@@ -23,7 +23,7 @@ use stadion_standalone::{
     runner::process,
 };
 
-use crate::commands::{self, output, target};
+use crate::{commands::{output, target}, installation};
 
 /// What users declare, each kind after those that it needs. The rest follows from these.
 const DECLARED: [Kind; 8] = [
@@ -52,7 +52,7 @@ pub async fn save(folder: &DataFolder, path: &Path) -> Result<()> {
             .with_context(|| format!("cannot open {}", folder.state_file().display()))?,
         None => {
             let request = http::Request::get(backup::PATH).body(Vec::new())?;
-            commands::connect(folder).await?.request_text(request).await?.into_bytes()
+            installation::connect(folder).await?.request_text(request).await?.into_bytes()
         }
     };
     // It holds Secrets, and an older backup may be the only good one.
@@ -67,7 +67,7 @@ pub async fn save(folder: &DataFolder, path: &Path) -> Result<()> {
 pub async fn restore(folder: &DataFolder, path: &Path) -> Result<()> {
     let read = || anyhow::Ok(Backup::read(&fs::read_to_string(path)?)?);
     let backup = read().with_context(|| format!("cannot restore from {}", path.display()))?;
-    let Some(lock) = lock(folder)? else { return merge(&commands::connect(folder).await?, backup).await };
+    let Some(lock) = lock(folder)? else { return merge(&installation::connect(folder).await?, backup).await };
     let games = process::count_running(folder)?;
     ensure!(
         games == 0,

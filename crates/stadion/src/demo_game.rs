@@ -54,11 +54,15 @@ async fn play(args: Args) -> Result<()> {
 
     // A demo on a laptop should not be open to the network, so it waits to learn its address.
     let mut versions = sdk.watch_game_server(Empty {}).await?.into_inner();
-    let mut address = String::new();
-    while address.is_empty() {
-        address = versions.message().await?.context("the SDK server left")?.status.unwrap_or_default().address;
-    }
-    let host = address.parse().ok().filter(IpAddr::is_loopback).unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+    let status = loop {
+        let status = versions.message().await?.context("the SDK server left")?.status.unwrap_or_default();
+        if !status.address.is_empty() {
+            break status;
+        }
+    };
+    let is_mapped = status.ports.iter().all(|public| public.port != i32::from(port));
+    let host = status.address.parse().ok().filter(|ip: &IpAddr| ip.is_loopback() && !is_mapped);
+    let host = host.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
     let socket = UdpSocket::bind((host, port)).await.with_context(|| format!("cannot bind port {port}"))?;
     println!("{name} listens on UDP port {port}");
 

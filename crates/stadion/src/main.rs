@@ -5,15 +5,18 @@ mod bench;
 mod cli;
 mod cluster;
 mod commands;
+mod dashboard;
 mod demo_game;
 mod doctor;
 mod down;
+mod exit;
 mod flags;
+mod installation;
 mod logging;
 mod supervise;
 mod up;
 
-use std::{io, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -22,17 +25,14 @@ use clap::Parser;
 static MEMORY: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match cli::Cli::parse().run() {
+    let cli = cli::Cli::parse();
+    let is_detailed = cli.detailed_exit_codes;
+    match cli.run() {
         Ok(()) => ExitCode::SUCCESS,
-        // As in `stadion get gameservers | head`.
-        Err(error)
-            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if commands::output::is_closed(&error) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {}", commands::output::printable(&format!("{error:#}"), "\n"));
-            ExitCode::FAILURE
+            exit::Cause::of(&error).filter(|_| is_detailed).map_or(ExitCode::FAILURE, |cause| (cause as u8).into())
         }
     }
 }

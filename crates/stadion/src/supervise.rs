@@ -20,7 +20,10 @@ async fn serve_sdk(start: SdkServerStart) {
 
     let server = Key::new(variable("POD_NAMESPACE"), variable("GAMESERVER_NAME"));
     let settings = Settings::new(server, variable("FEATURE_GATES").parse().unwrap_or_default());
-    let settings = Settings { binds_public_port: true, ..settings };
+    let settings = match variables.get(supervisor::SOCKET_TABLES_VARIABLE) {
+        Some(tables) => Settings { socket_tables: tables.into(), ..settings },
+        None => Settings { binds_public_port: true, ..settings },
+    };
     tracing::info!(grpc = ?grpc.local_addr().ok(), http = ?http.local_addr().ok(), "serving the SDK");
     if let Err(error) = stadion_sidecar::run(&client, settings, Listeners { grpc, http, probes }, stop.map(drop)).await
     {

@@ -103,6 +103,15 @@ impl PodFolder {
         self.0.join("home")
     }
 
+    /// Shared with the Pod's sandbox container.
+    pub fn sandbox(&self) -> PathBuf {
+        self.0.join("sandbox")
+    }
+
+    pub fn volumes(&self) -> PathBuf {
+        self.sandbox().join(crate::supervisor::sandbox::VOLUMES)
+    }
+
     /// The log of a container's current run, or of the one before.
     pub fn log(&self, container: &str, of_previous_run: bool) -> LogFiles {
         let stem = if of_previous_run { format!("{container}.previous") } else { container.into() };

@@ -2,16 +2,20 @@
 
 use std::{
     fs::{self, File},
-    io,
+    io::{self, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket},
     os::{
-        fd::AsRawFd,
+        fd::{AsFd, AsRawFd, OwnedFd},
         unix::net::{UnixListener, UnixStream},
     },
     path::{Path, PathBuf},
 };
 
-use rustix::process::{Pid, Resource, Rlimit, Signal};
+use rustix::{
+    net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags},
+    process::{Pid, Resource, Rlimit, Signal},
+};
 use serde::{Deserialize, Serialize};
 use stadion_api::pod::Transport;
 
@@ -93,6 +97,46 @@ pub(crate) fn connect(path: &Path) -> io::Result<tokio::net::UnixStream> {
     let stream = by_short_path(path, UnixStream::connect)?;
     stream.set_nonblocking(true)?;
     tokio::net::UnixStream::from_std(stream)
+}
+
+/// Sends an open file to the other end, with one byte.
+pub(crate) fn send_descriptor(link: &UnixStream, descriptor: impl AsFd) -> io::Result<()> {
+    let (mut space, descriptors) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [descriptor.as_fd()]);
+    let mut enclosed = SendAncillaryBuffer::new(&mut space);
+    enclosed.push(SendAncillaryMessage::ScmRights(&descriptors));
+    Ok(rustix::net::sendmsg(link, &[IoSlice::new(&[0])], &mut enclosed, SendFlags::NOSIGNAL).map(drop)?)
+}
+
+/// `None` once the other end has closed.
+pub(crate) fn receive_descriptor(link: impl AsFd) -> io::Result<Option<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut enclosed = RecvAncillaryBuffer::new(&mut space);
+    rustix::net::recvmsg(link, &mut [IoSliceMut::new(&mut [0])], &mut enclosed, RecvFlags::CMSG_CLOEXEC)?;
+    Ok(enclosed.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    }))
+}
+
+/// Where the kernel lists the sockets of a process's network.
+pub(crate) fn socket_tables(pid: i64) -> PathBuf {
+    format!("/proc/{pid}/net").into()
+}
+
+/// The folders in which this program's loader and libraries are.
+pub(crate) fn library_folders() -> impl Iterator<Item = &'static Path> {
+    ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/nix/store"].into_iter().map(Path::new).filter(|path| path.exists())
+}
+
+/// This process's hard limits on open files and processes, with -1 for none.
+pub(crate) fn resource_limits() -> [(&'static str, i64); 2] {
+    let most = |resource| rustix::process::getrlimit(resource).maximum.map_or(-1, |most| most as i64);
+    [("nofile", most(Resource::Nofile)), ("nproc", most(Resource::Nproc))]
+}
+
+/// The bytes that an ordinary user may still write beside `path`.
+pub fn free_disk_bytes(path: &Path) -> io::Result<u64> {
+    Ok(rustix::fs::statvfs(path).map(|disk| disk.f_bavail * disk.f_frsize)?)
 }
 
 /// The engine holds a few connections for each game, and the usual soft limit is 1024.

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::api::{DeleteParams, Preconditions};
+use kube::api::{DeleteParams, Patch, Preconditions};
 use parking_lot::Mutex;
 use stadion_api::{
     clock,
@@ -13,7 +13,7 @@ use stadion_api::{
     names,
     options::{FleetOptions, Options},
     patch,
-    pod::Pod,
+    pod::{Condition, Pod},
     remote::RemoteError,
 };
 use stadion_planning::{
@@ -221,6 +221,7 @@ impl Controller {
             autopilot::adapt_pod(&mut pod, server, &self.ports.default_range(), self.pod_settings.gates);
         }
         match self.caches.pods.create(key.namespace(), pod).await {
+            Ok(_) if pod::asks_for_windows(&server.spec.template["spec"]) => self.mark_unsupported(&key).await?,
             Ok(_) if server.is_of_a_set() => {}
             Ok(_) => self.events.normal(server, State::Creating, format!("Pod {} created", key.name())),
             Err(error) if error.is_permanent() => self.fail(server, format!("The Pod was refused: {error}")).await?,
@@ -233,6 +234,15 @@ impl Controller {
             Err(error) => return Err(error.into()),
         }
         Ok(())
+    }
+
+    /// Or the Pod would say only that some image cannot be pulled.
+    async fn mark_unsupported(&self, key: &Key) -> Result<(), RemoteError> {
+        let (reason, message) = ("LinuxOnly".into(), pod::LINUX_ONLY.into());
+        let condition = Condition { reason, message, ..Condition::new(names::SUPPORTED_CONDITION, false) };
+        let patch = Patch::Strategic(serde_json::json!({"status": {"conditions": [condition]}}));
+        let send = |to: kube::core::Request| to.patch_subresource("status", key.name(), &Default::default(), &patch);
+        self.caches.pods.remote().call::<Pod>(key.namespace(), send).await.map(drop)
     }
 
     async fn delete_pod(&self, server: &GameServer, cached: Option<&Pod>) -> Result<(), Retry> {

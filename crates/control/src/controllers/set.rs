@@ -15,7 +15,7 @@ use stadion_api::{
     json,
     meta::{Key, Object},
     names,
-    options::{self, FleetOptions, Options},
+    options::{Options, ServerOptions},
     pace::Pace,
     patch,
     remote::RemoteError,
@@ -69,6 +69,10 @@ impl Notes {
                 }
                 self.is_failing = Some(true);
                 self.last_failure = Some(format!("A server ended before it was Ready: {}", endings::reason(server)));
+            }
+            state if state.is_starting() && let Some(obstacle) = server.annotation(names::OBSTACLE_ANNOTATION) => {
+                self.is_failing = Some(true);
+                self.last_failure = Some(format!("A server cannot start: {obstacle}"));
             }
             _ => {}
         }
@@ -250,13 +254,15 @@ impl Controller {
         Err(error)
     }
 
-    /// Its SDK server can read only the server itself, so what the Fleet asks of that goes along.
+    /// Its SDK server and its Pod's runner do not read the Fleet, so what that asks of them goes along.
     fn new_server(&self, set: &GameServerSet, name: &str) -> Value {
         let mut server = set::new_server(set, name);
         let fleet =
             set.label(names::FLEET_LABEL).and_then(|fleet| self.caches.fleets.get(&Key::new(set.namespace(), fleet)));
-        if fleet.is_some_and(|fleet| FleetOptions::of(fleet.annotations()).ready_when_port_open) {
-            server["metadata"]["annotations"][options::READY_WHEN] = options::PORT_OPEN.into();
+        for key in ServerOptions::KEYS {
+            if let Some(value) = fleet.as_ref().and_then(|fleet| fleet.annotation(key)) {
+                json::set_default(&mut server["metadata"]["annotations"][key], value);
+            }
         }
         server
     }

@@ -24,7 +24,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::report::progress;
+use crate::commands::output::progress;
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long a wait may go without any change.

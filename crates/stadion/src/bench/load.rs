@@ -8,7 +8,7 @@ use std::{
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::report::progress;
+use crate::commands::output::progress;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -14,7 +14,7 @@ use kube::Client;
 use stadion_standalone::folder::DataFolder;
 
 use self::{arena::Arena, callers::Way, report::Report, trials::Trial};
-use crate::commands::{self, output::Format};
+use crate::{commands::output::Format, installation};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,11 +69,11 @@ fn or_all<T: ValueEnum + 'static>(chosen: &[T]) -> &[T] {
 pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
     let client = match &args.kubeconfig {
         Some(path) => {
-            let config = commands::read_kubeconfig(path).await?;
+            let config = installation::read_kubeconfig(path).await?;
             eprintln!("Measuring {}", config.cluster_url);
             Client::try_from(config)?
         }
-        None => commands::connect(folder).await?,
+        None => installation::connect(folder).await?,
     };
     let mut arena = Arena::prepare(&client, args.servers).await?;
     let callers = callers::Callers::new(&arena, &args).await?;

@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use stadion_api::json::{encode, text};
 
@@ -17,14 +16,6 @@ use crate::commands::output::{self, Format};
 const KINDS_OF_ERROR: usize = 5;
 
 /// On a terminal only.
-pub fn progress(title: &str, length: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg:28} {wide_bar} {pos}/{len}").expect("it is well formed");
-    ProgressBar::new(length as u64)
-        .with_style(style)
-        .with_message(title.to_owned())
-        .with_finish(ProgressFinish::AndClear)
-}
-
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {

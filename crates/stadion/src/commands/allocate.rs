@@ -1,48 +1,142 @@
 //! `stadion allocate`.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use kube::Client;
 use serde_json::{Value, json};
 use stadion_api::{
-    allocation::{AllocationState, AllocationStatus},
+    allocation::{AllocationSpec, AllocationState, AllocationStatus, CounterAction, Selector},
     fleet::Fleet,
+    game_server::State,
     json,
     kinds::Kind,
-    names,
-    remote::Remote,
+    names, options,
+    remote::{Remote, RemoteError},
     selector::LabelSelector,
 };
+use tokio::time::Instant;
 
 use super::{
     output::{self, Format},
     target,
 };
+use crate::{exit::Cause, flags, installation::Installation};
 
-#[derive(clap::Args)]
+/// Kubernetes cuts a call off after a minute, so a longer wait asks again.
+const LONGEST_CALL: Duration = Duration::from_secs(50);
+
+#[derive(Default, clap::Args)]
 pub struct Args {
     /// The fleet to take it from [default: any]
     #[arg(long, value_name = "NAME")]
     fleet: Option<String>,
 
-    /// Only a server with these labels, as in map=harbor
+    /// Only a server with these labels, as in map=harbor. Repeat it for others to try, in order
     #[arg(short = 'l', long)]
-    selector: Option<LabelSelector>,
+    selector: Vec<LabelSelector>,
 
-    #[command(flatten)]
-    namespace: target::Namespace,
+    /// The states to try, in order. allocated,ready joins a match that has room before it starts a new one
+    #[arg(long, value_enum, value_delimiter = ',', ignore_case = true, default_value = "ready")]
+    state: Vec<Wanted>,
+
+    /// Take this much of a counter, on a server that has the room, as in seats=2. A negative amount gives it back
+    #[arg(long, value_name = "KEY=AMOUNT", value_parser = pair::<i64>)]
+    counter: Vec<(String, i64)>,
+
+    /// Add a value to a list, on a server that has the room, as in players=ada
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String>)]
+    list: Vec<(String, String)>,
+
+    /// Set a label on the server, which its game can read
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String>)]
+    label: Vec<(String, String)>,
+
+    /// The same for an annotation
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String>)]
+    annotation: Vec<(String, String)>,
+
+    /// If none is free, wait this long for one, as in 20s
+    #[arg(long, value_name = "TIME", value_parser = flags::duration)]
+    wait: Option<Duration>,
+
+    /// Makes it safe to repeat: the same id gets the same server
+    #[arg(long, value_name = "ID")]
+    request_id: Option<String>,
 
     /// Print the whole GameServerAllocation
     #[arg(short, long, value_enum)]
     output: Option<Format>,
 }
 
-pub async fn run(client: &Client, args: Args) -> Result<()> {
-    let namespace = args.namespace.name();
-    let mut selector = args.selector.unwrap_or_default();
-    selector.match_labels.extend(args.fleet.clone().map(|fleet| (names::FLEET_LABEL.into(), fleet)));
-    let request = json!({"spec": {"selectors": [selector]}});
-    let reply = Remote::<Value>::of_kind(client, Kind::GameServerAllocation).create(namespace, request).await?;
-    let status: AllocationStatus = json::decode(&reply["status"])?;
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Wanted {
+    Ready,
+    Allocated,
+}
+
+fn pair<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {
+    let (key, value) = text.split_once('=').ok_or("write it as a key, `=` and a value")?;
+    Ok((key.into(), value.parse().map_err(|error: T::Err| error.to_string())?))
+}
+
+impl Args {
+    pub fn for_fleet(fleet: &str) -> Self {
+        Self { fleet: Some(fleet.into()), state: vec![Wanted::Ready], ..Self::default() }
+    }
+
+    pub fn spec(&self) -> AllocationSpec {
+        let (mut spec, mut room) = (AllocationSpec::default(), Selector::default());
+        for (key, amount) in &self.counter {
+            let (bounds, size) = (room.counters.entry(key.clone()).or_default(), amount.saturating_abs());
+            let (bound, action) =
+                if *amount < 0 { (&mut bounds.min_count, "Decrement") } else { (&mut bounds.min_available, "Increment") };
+            *bound = size;
+            spec.counters.insert(key.clone(), CounterAction { action: Some(action.into()), amount: Some(size), capacity: None });
+        }
+        for (key, value) in &self.list {
+            room.lists.entry(key.clone()).or_default().min_available += 1;
+            spec.lists.entry(key.clone()).or_default().add_values.push(value.clone());
+        }
+        let any = [LabelSelector::default()];
+        for labels in if self.selector.is_empty() { &any[..] } else { &self.selector } {
+            for state in &self.state {
+                let game_server_state = if let Wanted::Ready = state { State::Ready } else { State::Allocated };
+                let mut selector = Selector { labels: labels.clone(), game_server_state, ..room.clone() };
+                selector.labels.match_labels.extend(self.fleet.clone().map(|fleet| (names::FLEET_LABEL.into(), fleet)));
+                spec.selectors.push(selector);
+            }
+        }
+        spec.metadata.labels.extend(self.label.clone());
+        spec.metadata.annotations.extend(self.annotation.clone());
+        spec.metadata.annotations.extend(self.request_id.clone().map(|id| (options::REQUEST_ID.into(), id)));
+        spec
+    }
+}
+
+/// Returns the whole reply, and its status.
+pub async fn send(client: &Client, namespace: &str, spec: &AllocationSpec) -> Result<(Value, AllocationStatus)> {
+    let kind = Kind::GameServerAllocation;
+    let object = json!({"apiVersion": kind.api_version(), "kind": kind.name(), "spec": spec});
+    let request = kube::core::Request::new(kind.path(namespace)).create(&Default::default(), object.to_string().into())?;
+    let reply: Value = client.request(request).await.map_err(RemoteError::from)?;
+    let status = json::decode(&reply["status"])?;
+    Ok((reply, status))
+}
+
+pub async fn run(at: &Installation, args: Args) -> Result<()> {
+    let (client, namespace, mut spec, start) = (&at.client, at.namespace(), args.spec(), Instant::now());
+    let spinner = args.wait.map(|_| output::spinner("Waiting for a server"));
+    let (reply, status) = loop {
+        let left = args.wait.map(|wait| wait.saturating_sub(start.elapsed()));
+        left.inspect(|left| options::set_wait(&mut spec.metadata.annotations, *left.min(&LONGEST_CALL)));
+        let (reply, status) = send(client, namespace, &spec).await?;
+        if status.state != AllocationState::UnAllocated || left.is_none_or(|left| left <= LONGEST_CALL) {
+            break (reply, status);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    };
+    drop(spinner);
     match (args.output, status.state) {
         (Some(format), _) => format.print(&reply)?,
         (None, AllocationState::Allocated) => output::line(summary(&status))?,
@@ -51,12 +145,13 @@ pub async fn run(client: &Client, args: Args) -> Result<()> {
     if status.state == AllocationState::Allocated {
         return Ok(());
     }
-    if let Some(fleet) = &args.fleet
-        && Remote::<Fleet>::new(client).get(&target::key(Kind::Fleet, namespace, fleet)?).await?.is_none()
+    if let Some(key) = args.fleet.map(|fleet| target::key(Kind::Fleet, namespace, &fleet)).transpose()?
+        && let Ok(None) = Remote::<Fleet>::new(client).get(&key).await
     {
-        bail!("UnAllocated: namespace {namespace} has no fleet {fleet:?}; `stadion get fleets -A` lists them");
+        return Err(anyhow::Error::new(target::no_such_fleet(&key)).context("UnAllocated"));
     }
-    bail!(summary(&status))
+    let advice = if args.wait.is_some() { "`stadion doctor` looks for a cause" } else { "--wait 20s waits for one" };
+    bail!(Cause::NoServer.with(format!("{}; {advice}", summary(&status))))
 }
 
 pub fn summary(status: &AllocationStatus) -> String {

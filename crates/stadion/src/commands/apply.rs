@@ -22,42 +22,40 @@ use super::{
     files::{self, Manifest},
     output, target,
 };
+use crate::{exit::Cause, installation::Installation};
 
 /// kubectl's own annotation, so that the two can take turns on one object.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A YAML or JSON file, a folder of them, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-
-    #[command(flatten)]
-    namespace: target::Namespace,
 }
 
-pub async fn run(client: &Client, args: Args) -> Result<()> {
-    apply(client, files::read(&args.files)?, args.namespace.chosen.as_deref()).await
+pub async fn run(at: &Installation, args: Args) -> Result<()> {
+    apply(&at.client, files::read_into(&args.files, at)?).await
 }
 
-pub async fn apply(client: &Client, mut manifests: Vec<Manifest>, namespace: Option<&str>) -> Result<()> {
+pub async fn apply(client: &Client, mut manifests: Vec<Manifest>) -> Result<()> {
     manifests.sort_by_key(|manifest| manifest.kind != Kind::Namespace);
     let mut new_namespaces = HashSet::new();
     let mut mistakes = Vec::new();
     for manifest in &manifests {
-        match rehearse(client, manifest, namespace, &new_namespaces).await {
+        match rehearse(client, manifest, &new_namespaces).await {
             Ok(Outcome::Created(_)) if manifest.kind == Kind::Namespace => drop(new_namespaces.insert(manifest.name())),
             Ok(_) => {}
             Err(error) => mistakes.push(format!("{manifest}: {error:#}")),
         }
     }
     if !mistakes.is_empty() {
-        bail!("nothing was changed, because of:\n  {}", mistakes.join("\n  "));
+        bail!(Cause::Invalid.with(format!("nothing was changed, because of:\n  {}", mistakes.join("\n  "))));
     }
 
     for manifest in &manifests {
         let Manifest { kind, object, .. } = manifest;
-        let outcome = write(client, *kind, manifest.namespace(namespace)?, object.clone(), false).await;
+        let outcome = write(client, *kind, manifest.namespace()?, object.clone(), false).await;
         let subject = |name| target::describe(*kind, name);
         output::line(match outcome.with_context(|| manifest.to_string())? {
             Outcome::Created(reply) if !kind.is_stored() => {
@@ -80,7 +78,6 @@ enum Outcome {
 async fn rehearse(
     client: &Client,
     manifest: &Manifest,
-    chosen: Option<&str>,
     new_namespaces: &HashSet<&str>,
 ) -> Result<Outcome> {
     let (kind, mut object) = (manifest.kind, manifest.object.clone());
@@ -88,7 +85,7 @@ async fn rehearse(
     if !unknown.is_empty() {
         bail!("unknown field {}", unknown.join(", "));
     }
-    let namespace = manifest.namespace(chosen)?;
+    let namespace = manifest.namespace()?;
     if !new_namespaces.contains(namespace) {
         return write(client, kind, namespace, object, true).await;
     }

@@ -3,14 +3,12 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use kube::{
-    Client,
-    api::{DeleteParams, ListParams},
-};
+use kube::api::{DeleteParams, ListParams};
 use serde_json::Value;
 use stadion_api::{json::text, kinds::Kind, meta::Key, remote::Remote};
 
 use super::{files, output, target};
+use crate::{exit::Cause, installation::Installation};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,14 +31,12 @@ pub struct Args {
     /// Whether to wait until the objects are gone
     #[arg(long, default_value_t = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", action = clap::ArgAction::Set)]
     wait: bool,
-
-    #[command(flatten)]
-    namespace: target::Namespace,
 }
 
-pub async fn run(client: &Client, args: Args) -> Result<()> {
+pub async fn run(at: &Installation, args: Args) -> Result<()> {
+    let client = &at.client;
     let (mut going, mut missing) = (Vec::new(), Vec::new());
-    for (kind, key) in targets(client, &args).await? {
+    for (kind, key) in targets(at, &args).await? {
         let remote = Remote::<Value>::of_kind(client, kind);
         let subject = target::describe(kind, key.name());
         let Some(object) = remote.get(&key).await? else {
@@ -51,18 +47,19 @@ pub async fn run(client: &Client, args: Args) -> Result<()> {
         output::line(format_args!("{subject} deleted"))?;
         going.push((remote, key, object["metadata"]["uid"].clone()));
     }
-    for (remote, key, uid) in going.iter().filter(|_| args.wait) {
+    going.retain(|_| args.wait);
+    for (remote, key, uid) in output::progress("Waiting until they are gone", going.len()).wrap_iter(going.iter()) {
         while remote.get(key).await?.is_some_and(|object| object["metadata"]["uid"] == *uid) {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
-    ensure!(missing.is_empty(), "not found: {}", missing.join(", "));
+    ensure!(missing.is_empty(), Cause::NotFound.with(format!("not found: {}", missing.join(", "))));
     Ok(())
 }
 
-async fn targets(client: &Client, args: &Args) -> Result<Vec<(Kind, Key)>> {
+async fn targets(at: &Installation, args: &Args) -> Result<Vec<(Kind, Key)>> {
     if !args.files.is_empty() {
-        let mut manifests = files::read(&args.files)?;
+        let mut manifests = files::read_into(&args.files, at)?;
         manifests.retain(|manifest| manifest.kind.is_stored());
         // A namespace takes its contents with it, so it goes last.
         manifests.sort_by_key(|manifest| manifest.kind == Kind::Namespace);
@@ -70,17 +67,17 @@ async fn targets(client: &Client, args: &Args) -> Result<Vec<(Kind, Key)>> {
             ensure!(!manifest.name().is_empty(), "it has no metadata.name, so delete it by the name that it was given");
             Ok((
                 manifest.kind,
-                target::key(manifest.kind, manifest.namespace(args.namespace.chosen.as_deref())?, manifest.name())?,
+                target::key(manifest.kind, manifest.namespace()?, manifest.name())?,
             ))
         };
         return manifests.iter().map(|manifest| target(manifest).with_context(|| manifest.to_string())).collect();
     }
-    let namespace = args.namespace.name();
+    let namespace = at.namespace();
     let (kind, mut keys) = target::parse(&args.words, namespace)?;
     match (keys.is_empty(), args.all || args.selector.is_some()) {
         (true, true) => {
             let params = ListParams { label_selector: args.selector.clone(), ..ListParams::default() };
-            for object in Remote::<Value>::of_kind(client, kind).list(namespace, &params).await? {
+            for object in Remote::<Value>::of_kind(&at.client, kind).list(namespace, &params).await? {
                 keys.push(target::key(kind, namespace, text(&object["metadata"]["name"]))?);
             }
         }

@@ -12,6 +12,7 @@ use serde_json::Value;
 use stadion_api::{json::text, kinds::Kind, manifest, names};
 
 use super::{output::printable, target};
+use crate::installation::Installation;
 
 /// Core kinds that mean nothing on one machine. Any other unknown core kind is taken for a typing mistake.
 const SKIPPED_CORE_KINDS: [&str; 9] = [
@@ -29,6 +30,8 @@ const SKIPPED_CORE_KINDS: [&str; 9] = [
 pub struct Manifest {
     /// The file and the document.
     origin: String,
+    /// For an object that names none.
+    usual_namespace: String,
     pub kind: Kind,
     pub object: Value,
 }
@@ -39,17 +42,12 @@ impl Manifest {
         text(&self.object["metadata"]["name"])
     }
 
-    /// Its own, or else the one on the command line. Empty for a kind that has none.
-    pub fn namespace<'a>(&'a self, chosen: Option<&'a str>) -> Result<&'a str> {
-        match (text(&self.object["metadata"]["namespace"]), chosen) {
+    /// Empty for a kind that has none.
+    pub fn namespace(&self) -> Result<&str> {
+        match text(&self.object["metadata"]["namespace"]) {
             _ if !self.kind.is_namespaced() => Ok(""),
-            ("", chosen) => Ok(chosen.unwrap_or(names::DEFAULT_NAMESPACE)),
-            (own, Some(chosen)) if own != chosen => {
-                bail!("metadata.namespace is {own:?}, but --namespace is {chosen:?}")
-            }
-            (own, _) => {
-                target::namespace(own).map(|_| own).map_err(|fault| anyhow!("metadata.namespace: {own:?}: {fault}"))
-            }
+            "" => Ok(&self.usual_namespace),
+            own => target::namespace(own).map(|_| own).map_err(|fault| anyhow!("metadata.namespace: {own:?}: {fault}")),
         }
     }
 }
@@ -60,16 +58,39 @@ impl fmt::Display for Manifest {
     }
 }
 
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
-    let mut manifests = Vec::new();
+/// A file's name and contents, and whether it was found in a folder.
+pub struct Source(pub String, pub Box<dyn Read>, pub bool);
+
+pub fn open(paths: &[PathBuf]) -> Result<Vec<Source>> {
+    let mut sources = Vec::new();
     for path in paths {
         if path == Path::new("-") {
-            manifests.extend(parse("standard input", io::stdin(), false)?);
+            sources.push(Source("standard input".into(), Box::new(io::stdin()), false));
             continue;
         }
         for file in files_at(path).with_context(|| format!("cannot read {}", path.display()))? {
-            let source = File::open(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            manifests.extend(parse(&file.display().to_string(), source, path.is_dir())?);
+            let contents = File::open(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            sources.push(Source(file.display().to_string(), Box::new(contents), path.is_dir()));
+        }
+    }
+    Ok(sources)
+}
+
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
+    let parsed = open(paths)?.into_iter().map(|Source(name, contents, may_be_empty)| parse(&name, contents, may_be_empty));
+    Ok(parsed.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+/// The same, for the namespace that the command is about.
+pub fn read_into(paths: &[PathBuf], at: &Installation) -> Result<Vec<Manifest>> {
+    let mut manifests = read(paths)?;
+    for manifest in &mut manifests {
+        manifest.usual_namespace = at.namespace().into();
+        if let (Some(chosen), Ok(own)) = (&at.chosen_namespace, manifest.namespace()) {
+            ensure!(
+                own.is_empty() || own == chosen,
+                "nothing was changed: {manifest}: metadata.namespace is {own:?}, but --namespace is {chosen:?}"
+            );
         }
     }
     Ok(manifests)
@@ -96,10 +117,10 @@ pub fn parse(name: &str, source: impl Read, may_be_empty: bool) -> Result<Vec<Ma
     for manifest::Document { number, object } in documents {
         let origin = format!("{name}, document {number}");
         match classify(&object).with_context(|| origin.clone())? {
-            Some(kind) => manifests.push(Manifest { origin, kind, object }),
+            Some(kind) => manifests.push(Manifest { origin, usual_namespace: names::DEFAULT_NAMESPACE.into(), kind, object }),
             None => {
                 let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
-                let warning = format!("{origin}: skipped {kind} {name:?}, as that kind means nothing on one machine");
+                let warning = format!("{origin}: skipped {kind} {name:?}, as that kind means nothing on one machine; on Kubernetes, use kubectl for it");
                 eprintln!("warning: {}", printable(&warning, ""));
             }
         }
@@ -108,7 +129,7 @@ pub fn parse(name: &str, source: impl Read, may_be_empty: bool) -> Result<Vec<Ma
 }
 
 /// `None` for a kind that belongs to a real cluster.
-fn classify(object: &Value) -> Result<Option<Kind>> {
+pub fn classify(object: &Value) -> Result<Option<Kind>> {
     let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
     ensure!(!api_version.is_empty(), "apiVersion is missing");
     ensure!(!kind.is_empty(), "kind is missing");

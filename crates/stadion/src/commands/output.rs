@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 use stadion_api::manifest;
 
@@ -34,11 +35,47 @@ pub fn printable(text: &str, allowed: &str) -> String {
 }
 
 pub fn table(titles: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> io::Result<()> {
+    line(lay_out([titles].into_iter().chain(rows)))
+}
+
+pub fn lay_out(rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(titles);
+    table.load_style(presets::NOTHING);
     table.add_rows(rows.map(|row| row.iter().map(|cell| printable(cell, "")).collect::<Vec<_>>()));
     for column in table.column_iter_mut() {
         column.set_padding((0, 3));
     }
-    line(table.trim_fmt())
+    table.trim_fmt()
+}
+
+/// For a table that never ends. Its columns only grow.
+pub fn rows_in_step(rows: Vec<Vec<String>>, widths: &mut Vec<usize>) -> io::Result<()> {
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell, "")).collect()).collect();
+    for row in &rows {
+        widths.resize(widths.len().max(row.len()), 0);
+        widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+    }
+    rows.iter().try_for_each(|row| {
+        line(row.iter().zip(&*widths).map(|(cell, width)| format!("{cell:width$}   ")).collect::<String>().trim_end())
+    })
+}
+
+/// As in `stadion get gameservers | head`.
+pub fn is_closed(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// On standard error, and only if that is a terminal.
+pub fn progress(title: &str, length: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg:28} {wide_bar} {pos}/{len}").expect("it is well formed");
+    ProgressBar::new(length as u64)
+        .with_style(style)
+        .with_message(title.to_owned())
+        .with_finish(ProgressFinish::AndClear)
+}
+
+pub fn spinner(title: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(title).with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+    spinner
 }

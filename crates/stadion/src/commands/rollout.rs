@@ -11,76 +11,61 @@ use stadion_api::{
     meta::{Key, Object},
     names, patch,
     remote::Remote,
-    schedule,
 };
 use tokio::time::{Instant, sleep};
 
-use super::{Cluster, output, target};
+use super::{At, output, target};
+use crate::{exit::Cause, flags, installation::Installation};
 
 const POLL_PERIOD: Duration = Duration::from_millis(250);
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-
-    #[command(flatten)]
-    pub(super) cluster: Cluster,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
-    /// Wait until new matches get the fleet's current template. Fails if its servers die before they are Ready
-    Status {
-        #[command(flatten)]
-        fleet: Named,
-
-        /// Give up after this long, as in 10m [default: never]
-        #[arg(long, value_parser = schedule::duration)]
-        timeout: Option<jiff::SignedDuration>,
-    },
+pub enum Action {
+    /// Wait until new matches get the fleet's current template. Fails if its servers cannot start
+    Status(At<StatusArgs>),
     /// Give the fleet the template that it had before this one
-    Undo {
-        #[command(flatten)]
-        fleet: Named,
-    },
+    Undo(At<Named>),
 }
 
 #[derive(clap::Args)]
-struct Named {
+pub struct StatusArgs {
+    #[command(flatten)]
+    fleet: Named,
+
+    /// Give up after this long, as in 10m [default: never]
+    #[arg(long, value_parser = flags::duration)]
+    timeout: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+pub struct Named {
     /// The fleet, as NAME or fleet/NAME
     #[arg(value_name = "FLEET", required = true, num_args = 1..=2)]
     words: Vec<String>,
-
-    #[command(flatten)]
-    namespace: target::Namespace,
 }
 
-pub async fn run(client: &Client, args: Args) -> Result<()> {
-    let (Action::Status { fleet, .. } | Action::Undo { fleet }) = &args.action;
-    let (_, key) = target::one(&fleet.words, &[Kind::Fleet], fleet.namespace.name())?;
-    match args.action {
-        Action::Status { timeout, .. } => follow(client, &key, timeout.map(|timeout| timeout.unsigned_abs())).await,
-        Action::Undo { .. } => undo(client, &key).await,
+impl Named {
+    fn key(&self, at: &Installation) -> Result<Key> {
+        Ok(target::one(&self.words, &[Kind::Fleet], at.namespace())?.1)
     }
 }
 
 /// The Fleet, and its progress if that is about its present spec.
 async fn read(client: &Client, key: &Key) -> Result<(Fleet, Option<Progress>)> {
-    let fleet = Remote::<Fleet>::new(client).get(key).await?.with_context(|| {
-        format!("namespace {} has no fleet {:?}; `stadion get fleets -A` lists them", key.namespace(), key.name())
-    })?;
+    let fleet = Remote::<Fleet>::new(client).get(key).await?.ok_or_else(|| target::no_such_fleet(key))?;
     let progress = fleet.status.as_ref().map(|status| status.progress.clone());
     let progress = progress.filter(|progress| Some(progress.observed_generation) == fleet.metadata.generation);
     Ok((fleet, progress))
 }
 
-async fn follow(client: &Client, key: &Key, timeout: Option<Duration>) -> Result<()> {
+pub async fn follow(at: &Installation, StatusArgs { fleet, timeout }: StatusArgs) -> Result<()> {
+    let (client, key, bar) = (&at.client, &fleet.key(at)?, output::progress("Rolling out", 0));
     let (name, started, mut last_line) = (key.name(), Instant::now(), String::new());
     loop {
         let line = match read(client, key).await? {
             (_, None) => "Waiting for the controller to see the change".into(),
             (_, Some(progress)) if progress.holds(Progress::ROLLED_OUT) => {
+                bar.finish_and_clear();
                 return Ok(output::line(format_args!("Fleet {name} is rolled out"))?);
             }
             (_, Some(progress)) if progress.holds(Progress::FAILING) => bail!(
@@ -90,19 +75,22 @@ async fn follow(client: &Client, key: &Key, timeout: Option<Duration>) -> Result
             (fleet, Some(progress)) => {
                 let totals = fleet.status.map(|status| status.totals).unwrap_or_default();
                 let (updated, size, ready) = (progress.updated_replicas, fleet.spec.replicas, totals.ready_replicas);
+                bar.set_length(size.unsigned_abs().into());
+                bar.set_position(updated.unsigned_abs().into());
                 format!("{updated} of {size} servers are up on this template; {ready} are Ready in all")
             }
         };
-        if line != last_line {
+        if line != last_line && bar.is_hidden() {
             output::line(&line)?;
             last_line = line;
         }
-        ensure!(timeout.is_none_or(|timeout| started.elapsed() < timeout), "fleet {name} is not yet rolled out");
+        ensure!(timeout.is_none_or(|timeout| started.elapsed() < timeout), Cause::TimedOut.with(format!("fleet {name} is not yet rolled out; `stadion doctor` looks for the cause")));
         sleep(POLL_PERIOD).await;
     }
 }
 
-async fn undo(client: &Client, key: &Key) -> Result<()> {
+pub async fn undo(at: &Installation, fleet: Named) -> Result<()> {
+    let (client, key) = (&at.client, &fleet.key(at)?);
     let (name, fleets) = (key.name(), Remote::<Value>::of_kind(client, Kind::Fleet));
     // The Fleet's status changes with each match, which fails the guard.
     for _ in 0..40 {

@@ -1,20 +1,9 @@
 //! Which objects a command is about.
 
 use anyhow::{Context, Result, ensure};
-use stadion_api::{kinds::Kind, meta::Key, names, syntax};
+use stadion_api::{kinds::Kind, meta::Key, syntax};
 
-#[derive(clap::Args)]
-pub struct Namespace {
-    /// The namespace [default: default]
-    #[arg(short = 'n', long = "namespace", value_name = "NAME", value_parser = namespace)]
-    pub chosen: Option<String>,
-}
-
-impl Namespace {
-    pub fn name(&self) -> &str {
-        self.chosen.as_deref().unwrap_or(names::DEFAULT_NAMESPACE)
-    }
-}
+use crate::exit::{Cause, Failure};
 
 pub fn namespace(text: &str) -> Result<String, &'static str> {
     syntax::dns_label(text).map_or(Ok(text.into()), Err)
@@ -31,6 +20,14 @@ pub fn parse(words: &[String], namespace: &str) -> Result<(Kind, Vec<Key>)> {
         keys.push(key(kind, namespace, name)?);
     }
     Ok((kind, keys))
+}
+
+/// The same, or several kinds without names, as in `fleets,gs`.
+pub fn parse_several(words: &[String], namespace: &str) -> Result<Vec<(Kind, Vec<Key>)>> {
+    match words {
+        [kinds] if kinds.contains(',') => kinds.split(',').map(|kind| parse(&[kind.into()], namespace)).collect(),
+        _ => Ok(vec![parse(words, namespace)?]),
+    }
 }
 
 /// Reads `NAME`, `KIND NAME` or `KIND/NAME`. The kind is `None` for a bare name.
@@ -65,4 +62,9 @@ fn kind_of(word: &str) -> Result<Kind> {
 /// As in `fleet.agones.dev/demo`.
 pub fn describe(kind: Kind, name: &str) -> String {
     format!("{}/{name}", kind.qualify(&kind.singular()))
+}
+
+pub fn no_such_fleet(key: &Key) -> Failure {
+    let (namespace, name) = (key.namespace(), key.name());
+    Cause::NotFound.with(format!("namespace {namespace} has no fleet {name:?}; `stadion get fleets -A` lists them"))
 }

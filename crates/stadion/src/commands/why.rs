@@ -5,21 +5,22 @@ use std::io;
 use anyhow::{Result, bail};
 use kube::{Client, api::ListParams};
 use stadion_api::{
-    fleet::Fleet,
+    fleet::{Fleet, Progress},
     game_server::GameServer,
     history::{Ending, FleetHistory},
     json,
     kinds::Kind,
-    meta::Key,
+    meta::{Key, Object},
+    names,
     remote::Remote,
 };
 use stadion_planning::endings;
 
 use super::{
-    Cluster,
     output::{self, Format, printable},
     target,
 };
+use crate::{exit::Cause, installation::Installation};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,26 +28,27 @@ pub struct Args {
     #[arg(value_name = "NAME", required = true, num_args = 1..=2)]
     words: Vec<String>,
 
-    #[command(flatten)]
-    namespace: target::Namespace,
-
+    /// Print the records whole
     #[arg(short, long, value_enum)]
     output: Option<Format>,
-
-    #[command(flatten)]
-    pub(super) cluster: Cluster,
 }
 
-pub async fn run(client: &Client, args: Args) -> Result<()> {
-    let (kind, key) = target::one(&args.words, &[Kind::Fleet, Kind::GameServer], args.namespace.name())?;
-    if kind != Some(Kind::GameServer) && Remote::<Fleet>::new(client).get(&key).await?.is_some() {
+pub async fn run(at: &Installation, args: Args) -> Result<()> {
+    let client = &at.client;
+    let (kind, key) = target::one(&args.words, &[Kind::Fleet, Kind::GameServer], at.namespace())?;
+    if kind != Some(Kind::GameServer) && let Some(fleet) = Remote::<Fleet>::new(client).get(&key).await? {
+        let progress = fleet.status.unwrap_or_default().progress;
+        if let Some(failing) = progress.condition(Progress::FAILING).filter(|_| progress.holds(Progress::FAILING)) {
+            eprintln!("The fleet is Failing. {}", printable(&failing.message, ""));
+        }
         let endings = Remote::<FleetHistory>::new(client).get(&key).await?.unwrap_or_default().endings;
         return Ok(args.output.map_or_else(|| print_all(&endings), |format| format.print(&json::encode(&endings)))?);
     }
     let found = if kind == Some(Kind::Fleet) { None } else { of_server(client, &key).await? };
     let Some(ending) = found else {
         let (namespace, name) = (key.namespace(), key.name());
-        bail!("namespace {namespace} has nothing named {name:?}, and its fleets keep only their last endings");
+        let message = format!("namespace {namespace} has nothing named {name:?}, and its fleets keep only their last endings");
+        bail!(Cause::NotFound.with(message));
     };
     Ok(args.output.map_or_else(|| print_one(&ending), |format| format.print(&json::encode(&ending)))?)
 }
@@ -58,7 +60,10 @@ async fn of_server(client: &Client, key: &Key) -> Result<Option<Ending>> {
                 (key.name().into(), server.status.node_name.clone(), endings::reason(&server).into());
             Ok(Some(Ending { server: name, node, reason, ..Ending::default() }))
         }
-        Some(server) => bail!("{} has not ended: it is {}", key.name(), server.status.state),
+        Some(server) => {
+            let obstacle = server.annotation(names::OBSTACLE_ANNOTATION).map(|why| format!(", and cannot start: {why}"));
+            bail!("{} has not ended: it is {}{}", key.name(), server.status.state, obstacle.unwrap_or_default())
+        }
         None => {
             let histories = Remote::<FleetHistory>::new(client).list(key.namespace(), &ListParams::default()).await?;
             Ok(histories.into_iter().flat_map(|history| history.endings).rfind(|ending| ending.server == key.name()))

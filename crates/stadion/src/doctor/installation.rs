@@ -16,7 +16,7 @@ use stadion_api::{
 use stadion_control::tls::{self, Clients, Facts, Identity};
 use stadion_planning::ports::PortRange;
 
-use super::{Cluster, Findings, rights, title};
+use super::{Cluster, Findings, games, rights, title};
 
 const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(30 * 24);
 
@@ -28,6 +28,8 @@ pub async fn check(cluster: &Cluster) -> Vec<(&'static str, Findings)> {
         ("certificates", certificates(cluster).await),
         ("permissions", rights::check(cluster).await),
         ("port ranges", port_ranges(cluster).await),
+        ("game servers", games::stuck(cluster).await),
+        ("Windows", games::on_windows(cluster).await),
     ]
 }
 

@@ -1,11 +1,13 @@
-//! `stadion doctor`: reads a cluster, and changes nothing in it.
+//! `stadion doctor`: reads an installation, and changes nothing in it.
 
+mod games;
 mod installation;
+mod machine;
 mod rights;
 mod takeover;
 
 use anyhow::{Context, Result, bail, ensure};
-use kube::{Client, Config};
+use kube::Client;
 use serde_json::Value;
 use stadion_api::{
     json::{items, text},
@@ -13,14 +15,7 @@ use stadion_api::{
     names,
 };
 
-use crate::commands::{output, target};
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The namespace that Agones or Stadion is installed in
-    #[arg(short, long, default_value = names::SYSTEM_NAMESPACE, value_parser = target::namespace)]
-    namespace: String,
-}
+use crate::{commands::output, installation::{Home, Place, connect, has_kubeconfig}};
 
 /// What is wrong, a sentence each. An error means that the check itself could not be made.
 type Findings = Result<Vec<String>>;
@@ -65,25 +60,33 @@ fn title(object: &Value) -> String {
     format!("{}/{}", text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
 }
 
-pub async fn run(args: Args) -> Result<()> {
-    let mut config = Config::infer().await.context("cannot reach Kubernetes: this needs a kubeconfig")?;
-    config.default_retry = false;
-    let (url, namespace) = (config.cluster_url.clone(), args.namespace);
-    let mut cluster =
-        Cluster { client: Client::try_from(config)?, namespace: namespace.clone(), deployments: Vec::new() };
+pub async fn run(place: Place, home: &Home) -> Result<()> {
+    let is_kubectl_aimed = std::env::var_os("KUBECONFIG").is_some();
+    let is_local = !place.names_a_cluster()
+        && (!has_kubeconfig() || (!is_kubectl_aimed && (home.is_chosen || connect(&home.folder).await.is_ok())));
+    let namespace = place.namespace.clone().unwrap_or(names::SYSTEM_NAMESPACE.into());
+    let at = if is_local { place.open_engine(&home.folder).await? } else { place.open_cluster().await? };
+    let (title, mut cluster) = (at.title, Cluster { client: at.client, namespace: namespace.clone(), deployments: Vec::new() });
     let deployments = cluster.get(&format!("/apis/apps/v1/namespaces/{namespace}/deployments")).await;
-    let deployments = deployments.with_context(|| format!("cannot read the cluster at {url}"))?.unwrap_or_default();
-    cluster.deployments = items(&deployments["items"]).to_vec();
-    let controller = cluster.deployment("controller");
-    let controller = controller.with_context(|| {
-        format!("neither Agones nor Stadion is in {namespace} at {url}; -n names another namespace")
-    })?;
-    let chart = text(&controller["metadata"]["labels"]["chart"]);
-    output::line(output::printable(&format!("Found {chart} in {namespace} at {url}\n"), "\n"))?;
+    let deployments = deployments.with_context(|| format!("cannot read {title}"))?;
+    cluster.deployments = deployments.iter().flat_map(|found| items(&found["items"])).cloned().collect();
 
-    let is_stadion = chart.starts_with("stadion-");
-    let checks =
-        if is_stadion { installation::check(&cluster).await } else { takeover::check(&cluster, controller).await };
+    let (found, checks, verdict) = match cluster.deployment("controller") {
+        // Only the engine on one machine does not know the kind.
+        _ if deployments.is_none() => {
+            (title, machine::check(&cluster, is_local.then_some(&home.folder)).await, "No problem found.")
+        }
+        None => bail!("neither Agones nor Stadion is in {namespace} on {title}; -n names another namespace"),
+        Some(controller) => {
+            let chart = text(&controller["metadata"]["labels"]["chart"]);
+            let found = format!("{chart} in {namespace} on {title}");
+            match chart.starts_with("stadion-") {
+                true => (found, installation::check(&cluster).await, "No problem found."),
+                false => (found, takeover::check(&cluster, controller).await, "Stadion can take this cluster over."),
+            }
+        }
+    };
+    output::line(output::printable(&format!("Found {found}\n"), "\n"))?;
     let mut problems = 0;
     for (name, findings) in checks {
         let findings = findings.unwrap_or_else(|error| vec![format!("cannot check: {error:#}")]);
@@ -94,5 +97,5 @@ pub async fn run(args: Args) -> Result<()> {
         problems += findings.len();
     }
     ensure!(problems == 0, "{problems} problem(s) found");
-    Ok(output::line(if is_stadion { "\nNo problem found." } else { "\nStadion can take this cluster over." })?)
+    Ok(output::line(format_args!("\n{verdict}"))?)
 }

@@ -13,6 +13,7 @@ type Need = (Kind, &'static str, &'static [&'static str]);
 const CONTROLLER: &[Need] = &[
     (Kind::Pod, "", &["get", "list", "watch", "create", "patch", "delete"]),
     (Kind::Pod, "log", &["get"]),
+    (Kind::Pod, "status", &["patch"]),
     (Kind::FleetHistory, "", &["get", "create", "patch"]),
     (Kind::Node, "", &["list", "watch"]),
     (Kind::GameServer, "", &["get", "list", "watch", "create", "patch", "delete"]),

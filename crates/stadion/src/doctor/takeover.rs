@@ -63,7 +63,7 @@ async fn objects(cluster: &Cluster) -> Findings {
         }
     }
     let on_windows =
-        |server: &&GameServer| server.spec.template["spec"]["nodeSelector"]["kubernetes.io/os"] == "windows";
+        |server: &&GameServer| stadion_planning::pod::asks_for_windows(&server.spec.template["spec"]);
     let example = servers.iter().find(on_windows);
     findings.extend(example.map(|server| format!("{} runs on Windows, for which Stadion has no image", server.key())));
     Ok(findings)

@@ -27,7 +27,11 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t = Runtime::Auto)]
     pub runtime: Runtime,
 
-    /// Run games as this user, who cannot read the data folder. The engine must run as root
+    /// The socket of Docker or Podman [default: that of DOCKER_HOST, or else the usual ones]
+    #[arg(long, value_name = "PATH")]
+    pub container_socket: Option<PathBuf>,
+
+    /// Run processes as this user, who cannot read the data folder. The engine must run as root
     #[arg(long, value_name = "USER")]
     pub run_as: Option<Account>,
 
@@ -66,8 +70,10 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Runtime {
-    /// The best that this machine offers, which is `process`
+    /// Containers if Docker or Podman answers, and else processes. It keeps to its last choice while that has servers
     Auto,
+    /// Run each container's image, with Docker or Podman
+    Container,
     /// Run each container's command as a local process
     Process,
     /// Start nothing, and report servers Ready on pretend nodes

@@ -2,6 +2,7 @@
 
 mod args;
 mod endpoints;
+mod runtime;
 mod welcome;
 
 use std::io;
@@ -13,7 +14,7 @@ use stadion_planning::ports::PortBook;
 use stadion_standalone::{
     folder::DataFolder,
     host,
-    runner::{process, simulated},
+    runner::process,
     server::ApiServer,
 };
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -55,18 +56,13 @@ pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
     let client = server.client();
 
     let start = async {
-        let runner: Box<dyn Send> = match args.runtime {
-            Runtime::Auto | Runtime::Process => {
-                Box::new(process::start_as(&client, folder, &args.address, args.run_as).await?)
-            }
-            Runtime::Simulated => Box::new(simulated::start(&client, &args.address).await?),
-        };
+        let (runner, runtime) = runtime::start(&client, folder, &args).await?;
         let mut control = ControlPlane::start(&client, settings).await;
         let allocator = control.start_allocator().with_remote_timeouts(args.forwarding.timeouts());
         let allocator = allocator.with_unallocated_status(args.unallocated.unallocated_status_code);
         let endpoints = listeners.serve(folder, &args, &server, &allocator).await?;
-        apply::apply(&endpoints.client, manifests, None).await?;
-        welcome::print(folder, &args, &endpoints)?;
+        apply::apply(&endpoints.client, manifests).await?;
+        welcome::print(folder, &args, &runtime, &endpoints)?;
         anyhow::Ok((runner, control, allocator, endpoints))
     };
     let failure = async || anyhow!(server.failure().await).context("the engine has stopped; its games keep running");

@@ -8,17 +8,14 @@ use std::{
 
 use stadion_standalone::folder::DataFolder;
 
-use super::{Args, args::Runtime, endpoints::Endpoints};
+use super::{Args, endpoints::Endpoints};
 
-pub fn print(folder: &DataFolder, args: &Args, endpoints: &Endpoints) -> io::Result<()> {
-    let runtime = match args.runtime {
-        Runtime::Auto | Runtime::Process => "process: each container's command runs on this machine",
-        Runtime::Simulated => "simulated: nothing really runs",
-    };
+pub fn print(folder: &DataFolder, args: &Args, runtime: &str, endpoints: &Endpoints) -> io::Result<()> {
     let mut out = io::stdout().lock();
     writeln!(out, "\nStadion {} is up.\n", stadion_api::VERSION)?;
     writeln!(out, "  Runtime     {runtime}")?;
-    writeln!(out, "  Players     are sent to {}", args.address)?;
+    let advice = if args.address == "127.0.0.1" { " (for those on other machines, pass --address)" } else { "" };
+    writeln!(out, "  Players     are sent to {}{advice}", args.address)?;
     writeln!(out, "  API         https://{} with {}", endpoints.api, folder.kubeconfig().display())?;
     writeln!(
         out,
@@ -38,10 +35,12 @@ pub fn print(folder: &DataFolder, args: &Args, endpoints: &Endpoints) -> io::Res
         writeln!(out, "  export STADION_DATA_DIR={}", quoted(folder.path()))?;
     }
     if !args.demo && args.files.is_empty() {
-        writeln!(out, "  stadion apply -f FLEET.yaml")?;
+        writeln!(out, "  stadion init NAME --image IMAGE > fleet.yaml    # unless you have a Fleet's file")?;
+        writeln!(out, "  stadion apply -f fleet.yaml")?;
     }
     writeln!(out, "  stadion get gameservers")?;
     writeln!(out, "  stadion allocate --fleet {}", if args.demo { "demo" } else { "NAME" })?;
+    writeln!(out, "  stadion dashboard")?;
     writeln!(out, "  kubectl --kubeconfig {} get fleets", quoted(&folder.kubeconfig()))?;
     writeln!(out, "\nCtrl-C stops the engine and its games.")
 }

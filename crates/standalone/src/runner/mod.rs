@@ -1,5 +1,6 @@
 //! Plays scheduler and kubelet. Like the controllers, a runner knows the API server only as a `kube::Client`.
 
+mod container;
 pub mod pretend_nodes;
 pub mod process;
 pub mod simulated;
@@ -22,9 +23,34 @@ use stadion_api::{
 
 /// On a Node: which runner made it.
 pub const RUNTIME_LABEL: &str = "stadion.dev/runtime";
-/// Every Pod shares the machine's network.
+/// Of a Pod that shares the machine's network.
 const POD_IP: &str = "127.0.0.1";
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+/// Why a Pod cannot start yet.
+struct Obstacle {
+    /// Empty if it concerns them all.
+    container: String,
+    reason: &'static str,
+    message: String,
+}
+
+impl Obstacle {
+    /// Unlike the others, it passes by itself.
+    const PULLING: &str = "ContainerCreating";
+
+    fn new(container: &str, reason: &'static str, message: impl ToString) -> Self {
+        Self { container: container.into(), reason, message: message.to_string() }
+    }
+
+    fn in_config(container: &str, message: impl ToString) -> Self {
+        Self::new(container, "CreateContainerConfigError", message)
+    }
+
+    fn general(message: impl ToString) -> Self {
+        Self::in_config("", message)
+    }
+}
 
 /// The writes that a scheduler and a kubelet make. Each is tried until the API server answers.
 #[derive(Clone)]
@@ -44,7 +70,8 @@ impl Kubelet {
 
     /// Removes what another runtime left in the same data folder, as nothing would tend it.
     async fn clear_other_runtimes(&self, client: &Client) -> Result<(), RemoteError> {
-        let others = ListParams::default().labels(&format!("{RUNTIME_LABEL},{RUNTIME_LABEL}!={}", self.runtime));
+        let own = if self.runtime == simulated::RUNTIME { self.runtime } else { "process,container" };
+        let others = ListParams::default().labels(&format!("{RUNTIME_LABEL},{RUNTIME_LABEL} notin ({own})"));
         for node in Remote::<Node>::new(client).list("", &others).await? {
             let on_node = ListParams::default().fields(&format!("spec.nodeName={}", node.name()));
             let pods = Remote::<Pod>::new(client).list("", &on_node).await?;
@@ -74,6 +101,8 @@ impl Kubelet {
         if !until_answered(|| self.nodes.create("", node.clone())).await {
             let (key, patch) = (Key::new("", name), json!({"status": node["status"]}));
             until_answered(|| self.nodes.patch_status(&key, &patch)).await;
+            let patch = json!({"metadata": {"labels": labels}});
+            until_answered(|| self.nodes.patch(&key, &patch)).await;
         }
     }
 

@@ -19,7 +19,7 @@ use stadion_api::{
 
 use super::{
     Kubelet, RUNTIME_LABEL,
-    simulated::{NODE_PREFIX, PODS_PER_NODE, WRITES_AT_ONCE, node_name, play_games, running},
+    simulated::{self, NODE_PREFIX, PODS_PER_NODE, WRITES_AT_ONCE, node_name, play_games, running},
 };
 
 const LEASE_NAMESPACE: &str = "kube-node-lease";
@@ -32,11 +32,11 @@ pub async fn run(
     address: &str,
     stop: impl Future<Output = ()>,
 ) -> Result<(), RemoteError> {
-    let kubelet = Kubelet::new(client, "simulated", address);
+    let kubelet = Kubelet::new(client, simulated::RUNTIME, address);
     let names: Vec<_> = (0..count).map(node_name).collect();
     let room = json!({"cpu": "1000", "memory": "1000Gi", "pods": PODS_PER_NODE.to_string()});
     let extra = json!({
-        "spec": {"taints": [{"key": RUNTIME_LABEL, "value": "simulated", "effect": "NoSchedule"}]},
+        "spec": {"taints": [{"key": RUNTIME_LABEL, "value": simulated::RUNTIME, "effect": "NoSchedule"}]},
         "status": {"capacity": room, "allocatable": room},
     });
     let leases = Remote::<IgnoredAny>::of_kind(client, Kind::Lease);

@@ -22,13 +22,14 @@ use tokio::{sync::Semaphore, task::JoinSet};
 
 use super::{Kubelet, POD_IP, until_answered};
 
+pub const RUNTIME: &str = "simulated";
 pub(super) const NODE_PREFIX: &str = "simulated-";
 pub const PODS_PER_NODE: usize = 100;
 pub(super) const WRITES_AT_ONCE: usize = 256;
 
 /// Runs until the returned tasks are dropped.
 pub async fn start(client: &Client, address: &str) -> Result<JoinSet<()>, RemoteError> {
-    let kubelet = Kubelet::new(client, "simulated", address);
+    let kubelet = Kubelet::new(client, RUNTIME, address);
     kubelet.clear_other_runtimes(client).await?;
     let cluster = Cluster {
         kubelet,

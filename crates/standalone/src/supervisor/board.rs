@@ -29,7 +29,7 @@ impl Board {
         let status = PodStatus {
             message: launch.notice.clone(),
             conditions: vec![Condition::new("PodScheduled", true)],
-            pod_ips: vec![PodIp { ip: launch.pod_ip.clone() }],
+            pod_ips: launch.sandbox.is_none().then(|| PodIp { ip: launch.pod_ip.clone() }).into_iter().collect(),
             init_container_statuses: launch.programs.iter().filter(|program| program.is_init).map(waiting).collect(),
             container_statuses: launch.programs.iter().filter(|program| !program.is_init).map(waiting).collect(),
             ..PodStatus::default()
@@ -63,14 +63,14 @@ impl Board {
         });
     }
 
-    pub fn started(&self, name: &str, process: ProcessId, is_ready: bool) {
+    pub fn started(&self, name: &str, id: &str, process: Option<ProcessId>, is_ready: bool) {
         self.change(|report| {
             let status = container(&mut report.status, name);
             status.restart_count += i32::from(!status.container_id.is_empty());
-            status.container_id = format!("process://{}.{}", process.pid, status.restart_count);
+            status.container_id = format!("{id}.{}", status.restart_count);
             status.state = ContainerState::running(jiff::Timestamp::now());
             status.ready = is_ready;
-            report.processes.insert(name.into(), process);
+            report.processes.extend(process.map(|process| (name.into(), process)));
         });
     }
 
@@ -79,11 +79,16 @@ impl Board {
     }
 
     /// From here on, no exit code is the game's own doing.
-    pub fn note_stop(&self) {
+    pub fn note_stop(&self, reason: &str, message: &str) {
         self.change(|report| {
-            report.status.reason = "Stopped".into();
-            report.status.message = "it was told to stop".into();
+            if report.status.reason.is_empty() && !report.status.phase.has_ended() {
+                (report.status.reason, report.status.message) = (reason.into(), message.into());
+            }
         });
+    }
+
+    pub fn set_ip(&self, ip: &str) {
+        self.change(|report| report.status.pod_ips = vec![PodIp { ip: ip.into() }]);
     }
 
     pub fn end(&self, succeeded: bool) {

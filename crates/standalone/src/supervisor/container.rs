@@ -1,28 +1,20 @@
-//! One container as a process group: starting, probing, stopping and restarting it.
+//! One container's life: starting, probing, stopping and restarting it.
 
-use std::{
-    io,
-    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
-    path::PathBuf,
-    process::Stdio,
-    time::Duration,
-};
+use std::{io, time::Duration};
 
 use futures::FutureExt;
 use jiff::Timestamp;
-use rustix::process::{Pid, Signal};
 use stadion_api::{
-    meta::Time,
+    meta::{StringMap, Time},
     pod::{ContainerState, RestartPolicy, Terminated},
 };
 use tokio::{
-    process::Command,
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{Pod, expand, log, probe, protocol::Program};
-use crate::host::{self, ProcessId};
+use super::{Pod, contained::Contained, expand, log, probe, process::Process, protocol::Program};
+use crate::host::ProcessId;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -61,6 +53,27 @@ impl Stop {
     }
 }
 
+/// One run of a container's program.
+pub trait Run: Sized {
+    async fn start(container: Container<'_>) -> io::Result<(Self, log::Output)>;
+
+    /// For the Pod's status, and the process that must not outlive a killed supervisor.
+    fn identity(&self) -> (String, Option<ProcessId>);
+
+    /// Until it has ended. It may be cancelled and called again.
+    async fn wait(&mut self);
+
+    async fn ask_to_stop(&mut self);
+
+    /// Kills what is left of it.
+    async fn finish(&mut self) -> io::Result<Exit>;
+}
+
+pub struct Exit {
+    pub code: i32,
+    pub is_out_of_memory: bool,
+}
+
 #[derive(Clone, Copy)]
 pub struct Container<'a> {
     pub pod: &'a Pod,
@@ -75,11 +88,16 @@ impl Container<'_> {
         let mut pause = FIRST_PAUSE;
         while !self.stop.is_ordered() {
             let started = Instant::now();
-            match self.run_once().await {
+            let outcome = match self.pod.launch.sandbox {
+                Some(_) => self.run_once::<Contained>().await,
+                None => self.run_once::<Process>().await,
+            };
+            match outcome {
                 // The program may yet be built or copied into place.
                 Err(error) => {
                     board.set_state(name, ContainerState::waiting("RunContainerError", error.to_string()));
-                    pause = FIRST_PAUSE;
+                    // A try costs a container engine far more than it costs us.
+                    pause = if self.pod.launch.sandbox.is_some() { pause } else { FIRST_PAUSE };
                 }
                 Ok(ending) => {
                     let succeeded = ending.exit_code == 0;
@@ -102,97 +120,53 @@ impl Container<'_> {
         false
     }
 
-    /// A command with the container's environment, and nothing of ours.
-    pub fn command(self, words: &[String]) -> io::Result<Command> {
-        let Program { variables, search_path, working_folder, .. } = self.program;
-        if !working_folder.is_dir() {
-            return Err(io::Error::other(format!("workingDir {} is no folder", working_folder.display())));
-        }
-        let variables = expand::variables(variables, &self.pod.sdk_ports);
-        let mut words = words.iter().map(|word| expand::text(word, &variables));
-        let name = words.next().unwrap_or_default();
-        let search_path = search_path.as_ref().or(variables.get("PATH")).map_or("", String::as_str);
-        let folders: Vec<PathBuf> =
-            if name.contains('/') { vec![PathBuf::new()] } else { std::env::split_paths(search_path).collect() };
-        let is_executable =
-            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-        let executable =
-            folders.iter().map(|folder| working_folder.join(folder).join(&name)).find(is_executable).ok_or_else(
-                || {
-                    let place = if name.contains('/') {
-                        format!("from {}", working_folder.display())
-                    } else {
-                        "on the PATH".into()
-                    };
-                    io::Error::other(format!("no executable file {name:?} was found {place}"))
-                },
-            )?;
-        let run_as = self.pod.launch.run_as;
-        // `stadion` is a link in the data folder, which another user cannot follow.
-        let mut command = Command::new(if run_as.is_some() { executable.canonicalize()? } else { executable.clone() });
-        command.arg0(executable);
-        run_as.inspect(|account| _ = command.uid(account.uid).gid(account.gid));
-        command
-            .args(words)
-            .env_clear()
-            .envs(&variables)
-            .current_dir(working_folder)
-            .stdin(Stdio::null())
-            .process_group(0);
-        Ok(command)
+    pub fn variables(self) -> StringMap {
+        expand::variables(&self.program.variables, &self.pod.site().variables)
     }
 
-    async fn run_once(self) -> io::Result<Terminated> {
-        let (output, input) = io::pipe()?;
-        let output = tokio::net::unix::pipe::Receiver::from_owned_fd(output.into())?;
-        let mut child =
-            self.command(&self.program.command)?.stdout(input.try_clone()?).stderr(input).kill_on_drop(true).spawn()?;
-        let process = ProcessId::of(child.id().unwrap_or_default())?;
-        let group = Pid::from_raw(process.pid).ok_or(io::ErrorKind::NotFound)?;
-        let (started_at, earlier_kills) = (Some(Time(Timestamp::now())), host::out_of_memory_kills());
+    async fn run_once<R: Run>(self) -> io::Result<Terminated> {
+        let (mut run, output) = R::start(self).await?;
+        let started_at = Some(Time(Timestamp::now()));
         // Made before the status says "running", so that whoever then asks for the log finds it.
         let logging = log::record(output, &self.pod.folder, &self.program.name).shared();
-        self.pod.board.started(&self.program.name, process, self.program.startup_probe.is_none());
+        let (id, process) = run.identity();
+        self.pod.board.started(&self.program.name, &id, process, self.program.startup_probe.is_none());
 
         let mut failed_probe = None;
-        let must_stop = async {
-            tokio::select! {
-                () = self.stop.ordered() => {}
-                failure = probe::until_failure(self) => failed_probe = Some(failure),
+        let play = async {
+            let is_running = tokio::select! {
+                () = run.wait() => false,
+                () = self.stop.ordered() => true,
+                failure = probe::until_failure(self) => failed_probe.replace(failure).is_none(),
+            };
+            if is_running {
+                // A shell may exit at once and leave the game to finish: the output closes only when all are done.
+                let stop = async {
+                    run.ask_to_stop().await;
+                    tokio::join!(run.wait(), logging.clone())
+                };
+                tokio::select! {
+                    _ = stop => {}
+                    () = self.stop.overdue() => {}
+                    () = sleep(self.pod.grace().min(LONGEST_GRACE)), if failed_probe.is_some() => {}
+                }
             }
+            run.finish().await
         };
-        let keep_logging = logging.clone().then(|_| std::future::pending::<()>());
-        let is_running = tokio::select! {
-            _ = child.wait() => false,
-            () = must_stop => true,
-            () = keep_logging => true,
+        let Exit { code, is_out_of_memory } = tokio::select! {
+            exit = play => exit?,
+            never = logging.clone().then(|_| std::future::pending()) => never,
         };
-        if is_running {
-            host::signal_group(group, Signal::TERM);
-            // A shell may exit at once and leave the game to finish: the output closes only when all are done.
-            tokio::select! {
-                _ = async { tokio::join!(child.wait(), logging.clone()) } => {}
-                () = self.stop.overdue() => {}
-                () = sleep(self.pod.grace().min(LONGEST_GRACE)), if failed_probe.is_some() => {}
-            }
-        }
-        host::signal_group(group, Signal::KILL);
-        let _ = child.start_kill();
-        let status = child.wait().await?;
         let last_line = timeout(LAST_OUTPUT, logging).await.unwrap_or_default();
-
-        let exit_code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
-        // The kernel counts its victims and does not name them.
-        let was_killed = !is_running && status.signal() == Some(Signal::KILL.as_raw());
-        let reason = match exit_code {
+        let reason = match code {
             0 => "Completed",
-            _ if was_killed && host::out_of_memory_kills() > earlier_kills => Terminated::OUT_OF_MEMORY,
+            _ if is_out_of_memory => Terminated::OUT_OF_MEMORY,
             _ => "Error",
         };
         Ok(Terminated {
-            exit_code,
+            exit_code: code,
             reason: reason.into(),
-            message: failed_probe.or((exit_code != 0).then_some(last_line)).unwrap_or_default(),
+            message: failed_probe.or((code != 0).then_some(last_line)).unwrap_or_default(),
             started_at,
             finished_at: Some(Time(Timestamp::now())),
         })

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tokio::{io::AsyncReadExt, net::unix::pipe::Receiver};
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::folder::{self, LogFiles, PodFolder};
 
@@ -14,8 +14,10 @@ use crate::folder::{self, LogFiles, PodFolder};
 const MAX_FILE_BYTES: usize = 4 << 20;
 const MAX_LAST_LINE_BYTES: usize = 300;
 
+pub type Output = Box<dyn AsyncRead + Send + Unpin>;
+
 /// Sets the last run's log aside and starts a new one. The future ends with the output, and gives its last line.
-pub fn record(mut output: Receiver, pod: &PodFolder, container: &str) -> impl Future<Output = String> + use<> {
+pub fn record(mut output: Output, pod: &PodFolder, container: &str) -> impl Future<Output = String> + use<> {
     let (files, previous) = (pod.log(container, false), pod.log(container, true));
     let _ = fs::remove_file(&previous.older);
     let _ = (fs::rename(&files.older, previous.older), fs::rename(&files.newer, previous.newer));

@@ -3,19 +3,22 @@
 //! It has a session of its own and needs nothing from the engine to keep a match going.
 
 mod board;
+mod contained;
 mod container;
 mod expand;
 mod log;
 mod probe;
+mod process;
 pub(crate) mod protocol;
+pub mod sandbox;
+mod site;
 
-use std::{io, net::Ipv4Addr, os::fd::AsFd, path::Path, sync::Arc, time::Duration};
+use std::{io, os::fd::AsFd, path::Path, sync::{Arc, OnceLock}, time::Duration};
 
 use futures::future::{BoxFuture, join_all};
 use kube::Client;
 use stadion_api::{
     meta::StringMap,
-    names,
     pod::{ContainerState, RestartPolicy, Terminated},
 };
 use tokio::{
@@ -30,11 +33,15 @@ use self::{
     board::Board,
     container::{Container, Stop},
     protocol::{Launch, Program, Role, StopOrder},
+    site::{SdkListeners, Site},
 };
 use crate::folder::PodFolder;
 
 /// The subcommand under which the binary must call [`run`], with the Pod's folder as its argument.
 pub const COMMAND: &str = "supervise";
+
+/// Among the SDK server's variables, if the game has a network of its own: where the kernel lists its sockets.
+pub const SOCKET_TABLES_VARIABLE: &str = "STADION_SOCKET_TABLES";
 
 /// What the SDK server needs in order to run inside the supervisor.
 pub struct SdkServerStart {
@@ -55,9 +62,7 @@ struct Pod {
     board: Board,
     stop: Stop,
     stop_helpers: Stop,
-    /// The SDK's port variables, which replace those in the Pod.
-    sdk_ports: StringMap,
-    sdk_probe_port: u16,
+    site: OnceLock<Site>,
 }
 
 /// Returns when the Pod has ended. Standard input must be the listening socket that the engine made.
@@ -68,42 +73,74 @@ pub async fn run(folder: &Path, sdk_server: SdkServer) -> io::Result<()> {
     let folder = PodFolder(folder.into());
     let launch: Launch = serde_json::from_slice(&std::fs::read(folder.launch())?)?;
 
-    let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-    let (grpc, http, probes) = (bind().await?, bind().await?, bind().await?);
-    let sdk_ports =
-        [(names::SDK_GRPC_PORT_VARIABLE, grpc.local_addr()?), (names::SDK_HTTP_PORT_VARIABLE, http.local_addr()?)];
     let pod = Arc::new(Pod {
         board: Board::new(&launch, folder.report()),
-        sdk_ports: sdk_ports.into_iter().map(|(name, address)| (name.into(), address.port().to_string())).collect(),
-        sdk_probe_port: probes.local_addr()?.port(),
         launch,
         folder,
         stop: Stop::default(),
         stop_helpers: Stop::default(),
-    });
-
-    let (stop_sdk, stop) = oneshot::channel();
-    let sdk = pod.launch.programs.iter().find(|program| program.role == Role::SdkServer).map(|program| {
-        pod.board.set_state(&program.name, ContainerState::running(jiff::Timestamp::now()));
-        let client = crate::server::socket_client(pod.launch.api_socket.clone());
-        let variables = expand::variables(&program.variables, &pod.sdk_ports);
-        (program, tokio::spawn(sdk_server(SdkServerStart { client, variables, grpc, http, probes, stop })))
+        site: OnceLock::new(),
     });
     let listening = tokio::spawn(listen(socket, pod.clone()));
     let signalled = pod.clone();
     tokio::spawn(async move { terminate.recv().await.inspect(|()| signalled.order_stop(None)) });
 
-    let succeeded = run_programs(&pod).await;
+    let succeeded = match open_site(&pod).await {
+        Some(listeners) => run_beside_sdk(&pod, listeners, sdk_server).await,
+        None => false,
+    };
+    // The engine reads the ending from the file, once the connection closes. It then removes the containers.
+    pod.board.end(succeeded);
+    if let Some(sandbox) = pod.site.get().and_then(|site| site.sandbox.as_ref()) {
+        sandbox.close().await;
+    }
+    listening.abort();
+    Ok(())
+}
+
+/// `None` if the Pod is stopped first.
+async fn open_site(pod: &Arc<Pod>) -> Option<SdkListeners> {
+    let mut pause = Duration::from_secs(1);
+    let (site, listeners) = loop {
+        match Site::open(&pod.launch, &pod.folder).await {
+            Ok(opened) => break opened,
+            Err(error) => pod.launch.programs.iter().for_each(|program| {
+                pod.board.set_state(&program.name, ContainerState::waiting("CreatePodSandboxError", error.to_string()));
+            }),
+        }
+        tokio::time::timeout(pause, pod.stop.ordered()).await.err()?;
+        pause = (pause * 2).min(Duration::from_secs(60));
+    };
+    if let Some(sandbox) = pod.site.get_or_init(|| site).sandbox.clone() {
+        pod.board.set_ip(&sandbox.ip);
+        let pod = pod.clone();
+        tokio::spawn(async move {
+            sandbox.ended().await;
+            pod.board.note_stop("SandboxLost", "the container that held its network has ended");
+            pod.stop.order(Duration::ZERO);
+        });
+    }
+    Some(listeners)
+}
+
+async fn run_beside_sdk(pod: &Arc<Pod>, [grpc, http, probes]: SdkListeners, sdk_server: SdkServer) -> bool {
+    let (stop_sdk, stop) = oneshot::channel();
+    let sdk = pod.launch.programs.iter().find(|program| program.role == Role::SdkServer).map(|program| {
+        pod.board.set_state(&program.name, ContainerState::running(jiff::Timestamp::now()));
+        let client = crate::server::socket_client(pod.launch.api_socket.clone());
+        let mut variables = expand::variables(&program.variables, &pod.site().variables);
+        let tables = pod.site().sandbox.as_ref().map(|sandbox| sandbox.socket_tables.display().to_string());
+        variables.extend(tables.map(|tables| (SOCKET_TABLES_VARIABLE.into(), tables)));
+        (program, tokio::spawn(sdk_server(SdkServerStart { client, variables, grpc, http, probes, stop })))
+    });
+    let succeeded = run_programs(pod).await;
     drop(stop_sdk);
     if let Some((program, task)) = sdk {
         let exit_code = i32::from(task.await.is_err());
         let ending = Terminated { exit_code, reason: "Completed".into(), ..Terminated::default() };
         pod.board.set_state(&program.name, ContainerState::terminated(ending));
     }
-    // The engine reads the ending from the file, once the connection closes.
-    pod.board.end(succeeded);
-    listening.abort();
-    Ok(())
+    succeeded
 }
 
 async fn run_programs(pod: &Arc<Pod>) -> bool {
@@ -144,12 +181,16 @@ async fn run_programs(pod: &Arc<Pod>) -> bool {
 }
 
 impl Pod {
+    fn site(&self) -> &Site {
+        self.site.get().expect("no program starts before it is open")
+    }
+
     fn grace(&self) -> Duration {
         Duration::from_secs(self.launch.grace_seconds)
     }
 
     fn order_stop(&self, grace_seconds: Option<u64>) {
-        self.board.note_stop();
+        self.board.note_stop("Stopped", "it was told to stop");
         self.stop.order(grace_seconds.map_or(self.grace(), Duration::from_secs));
     }
 }

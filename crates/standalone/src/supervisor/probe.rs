@@ -10,7 +10,9 @@ use tokio::{
 };
 
 use super::{
+    contained,
     container::Container,
+    process,
     protocol::{Check, Probe},
 };
 
@@ -51,19 +53,30 @@ async fn repeat(container: Container<'_>, probe: &Probe, ends_on_success: bool) 
 }
 
 async fn check(container: Container<'_>, check: &Check) -> Result<(), Failure> {
+    let site = container.pod.site();
+    let connect = async |port: u16| site.socket().await?.connect((Ipv4Addr::LOCALHOST, port).into()).await;
     match check {
+        Check::Run(words) if let Some(sandbox) = &site.sandbox => {
+            match contained::execute(container, sandbox, words).await {
+                Some(0) | None => Ok(()),
+                Some(code) => Err(format!("exit status: {code}").into()),
+            }
+        }
         Check::Run(words) => {
-            let mut command = container.command(words)?;
+            let mut command = process::command(container, words)?;
             let status = command.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).status().await?;
             status.success().then_some(()).ok_or_else(|| status.to_string().into())
         }
-        Check::Connect(port) => Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).await.map(drop)?),
-        Check::Get { port: None, path, headers } => match get(container.pod.sdk_probe_port, path, headers).await {
-            Ok(StatusCode::INTERNAL_SERVER_ERROR) => Err("the game stopped sending health pings".into()),
-            _ => Ok(()),
-        },
+        Check::Connect(port) => Ok(connect(*port).await.map(drop)?),
+        Check::Get { port: None, path, headers } => {
+            let ask = async { get(TcpStream::connect((Ipv4Addr::LOCALHOST, site.sdk_probe_port)).await?, path, headers).await };
+            match ask.await {
+                Ok(StatusCode::INTERNAL_SERVER_ERROR) => Err("the game stopped sending health pings".into()),
+                _ => Ok(()),
+            }
+        }
         Check::Get { port: Some(port), path, headers } => {
-            let status = get(*port, path, headers).await?;
+            let status = get(connect(*port).await?, path, headers).await?;
             (status.is_success() || status.is_redirection())
                 .then_some(())
                 .ok_or_else(|| format!("HTTP {status}").into())
@@ -71,8 +84,7 @@ async fn check(container: Container<'_>, check: &Check) -> Result<(), Failure> {
     }
 }
 
-async fn get(port: u16, path: &str, headers: &[(String, String)]) -> Result<StatusCode, Failure> {
-    let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
+async fn get(stream: TcpStream, path: &str, headers: &[(String, String)]) -> Result<StatusCode, Failure> {
     let mut request = headers
         .iter()
         .fold(Request::get(path), |request, (name, value)| request.header(name, value))

@@ -5,6 +5,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use stadion_api::pod::{PodStatus, RestartPolicy};
 
 use crate::{account::Account, host::ProcessId};
@@ -21,7 +22,23 @@ pub struct Launch {
     pub notice: String,
     #[serde(default)]
     pub run_as: Option<Account>,
+    /// `None` if the programs run as processes of this machine.
+    #[serde(default)]
+    pub sandbox: Option<SandboxPlan>,
 }
+
+#[derive(Serialize, Deserialize)]
+pub struct SandboxPlan {
+    /// The container engine's socket.
+    pub engine: PathBuf,
+    pub pod_uid: String,
+    /// What the Docker API creates the sandbox from.
+    pub body: Value,
+}
+
+/// Variables that only the supervisor can fill in, once the Pod has its network.
+pub const POD_IP_VARIABLE: &str = "STADION_POD_IP";
+pub const HOST_IP_VARIABLE: &str = "STADION_HOST_IP";
 
 #[derive(Serialize, Deserialize)]
 pub struct Program {
@@ -36,6 +53,9 @@ pub struct Program {
     pub working_folder: PathBuf,
     pub startup_probe: Option<Probe>,
     pub liveness_probe: Option<Probe>,
+    /// In a sandbox: what the Docker API creates it from, less its variables and its network.
+    #[serde(default)]
+    pub body: Value,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -49,7 +69,7 @@ pub enum Role {
     SdkServer,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Variable {
     pub name: String,
     pub value: String,
@@ -72,7 +92,7 @@ pub struct Probe {
     pub failure_threshold: u64,
 }
 
-/// Probes go to loopback only.
+/// Probes go to the Pod's loopback only.
 #[derive(Serialize, Deserialize)]
 pub enum Check {
     Run(Vec<String>),

@@ -3,6 +3,7 @@
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [stadion.dev], resources: [fleethistories], verbs: [get, create, patch]}
 - {apiGroups: [agones.dev], resources: [gameservers, gameserversets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [agones.dev], resources: [fleets], verbs: [get, list, watch, patch]}

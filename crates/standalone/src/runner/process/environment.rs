@@ -7,14 +7,15 @@ use stadion_api::{
     json::{items, text},
     kinds::Kind,
     meta::{Key, StringMap},
+    options::Runtime,
     quantity::Quantity,
     remote::Remote,
 };
 
-use crate::{host, runner::POD_IP, supervisor::protocol::Variable};
+use crate::{host, runner::POD_IP, supervisor::protocol::{HOST_IP_VARIABLE, POD_IP_VARIABLE, Variable}};
 
 /// In order: a later variable replaces an earlier one of its name.
-pub async fn resolve(client: &Client, pod: &Value, container: &Value) -> Result<Vec<Variable>, String> {
+pub async fn resolve(client: &Client, pod: &Value, container: &Value, runtime: Runtime) -> Result<Vec<Variable>, String> {
     let namespace = text(&pod["metadata"]["namespace"]);
     let mut variables = Vec::new();
     for source in items(&container["envFrom"]) {
@@ -32,18 +33,31 @@ pub async fn resolve(client: &Client, pod: &Value, container: &Value) -> Result<
             variables.push(Variable { expands: true, ..Variable::literal(name, text(&variable["value"])) });
             continue;
         };
+        if let (Runtime::Container, Some(address)) = (runtime, late_address(text(&reference["fieldPath"]))) {
+            variables.extend([Variable::literal(address, ""), Variable { expands: true, ..Variable::literal(name, &format!("$({address})")) }]);
+            continue;
+        }
         let value = match source.as_str() {
             "configMapKeyRef" => entry(client, Kind::ConfigMap, namespace, reference).await,
             "secretKeyRef" => entry(client, Kind::Secret, namespace, reference).await,
             "fieldRef" => pod_field(pod, text(&reference["fieldPath"])).map(Some),
             "resourceFieldRef" => resource_field(pod, container, reference).map(Some),
-            other => Err(format!("the process runtime has no {other}")),
+            other => Err(format!("there is no {other} on one machine")),
         };
         variables.extend(
             value.map_err(|why| format!("variable {name}: {why}"))?.map(|value| Variable::literal(name, &value)),
         );
     }
     Ok(variables)
+}
+
+/// The variable in which the supervisor will have it.
+fn late_address(field: &str) -> Option<&'static str> {
+    match field {
+        "status.podIP" | "status.podIPs" => Some(POD_IP_VARIABLE),
+        "status.hostIP" | "status.hostIPs" => Some(HOST_IP_VARIABLE),
+        _ => None,
+    }
 }
 
 async fn entries(client: &Client, kind: Kind, namespace: &str, reference: &Value) -> Result<StringMap, String> {

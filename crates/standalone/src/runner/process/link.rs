@@ -14,6 +14,7 @@ use tokio::{
 
 use crate::{
     account,
+    docker::Docker,
     folder::{self, PodFolder},
     host,
     supervisor::{
@@ -109,16 +110,28 @@ pub fn final_status(folder: &PodFolder, last_known: &PodStatus) -> PodStatus {
     status
 }
 
-pub async fn stop(folder: &PodFolder, grace_seconds: Option<u64>) {
+/// Returns false if some may be left, as the container engine does not answer.
+pub async fn remove_containers(folder: &PodFolder) -> bool {
+    let launch = fs::read(folder.launch()).ok().and_then(|bytes| serde_json::from_slice::<Launch>(&bytes).ok());
+    let Some(plan) = launch.and_then(|launch| launch.sandbox) else { return true };
+    Docker::at(&plan.engine).remove_pod(&plan.pod_uid).await.is_ok()
+}
+
+/// Returns whether nothing of it is left.
+pub async fn stop(folder: &PodFolder, grace_seconds: Option<u64>) -> bool {
     if let Some(mut link) = Link::open(folder).await {
         link.order_stop(grace_seconds).await;
         while link.next_status().await.is_some() {}
     }
     final_status(folder, &PodStatus::default());
+    remove_containers(folder).await
 }
 
 pub async fn stop_and_remove(folder: PodFolder) {
-    stop(&folder, None).await;
+    // The folder is the only record of its containers.
+    while !stop(&folder, None).await {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+    }
     // Another user's home is outside. Its name is checked, as a game that shares our user could have made the link.
     let is_ours =
         |home: &PathBuf| folder.0.file_name().is_some_and(|uid| *home == account::home_of(&uid.to_string_lossy()));

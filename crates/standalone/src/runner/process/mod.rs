@@ -1,4 +1,4 @@
-//! Runs each Pod as local processes, under a supervisor of its own that outlives the engine.
+//! Runs each Pod as local processes or containers, under a supervisor of its own that outlives the engine.
 
 mod environment;
 mod launch;
@@ -20,7 +20,8 @@ use parking_lot::{Mutex, RwLock};
 use stadion_api::{
     events::Recorder,
     meta::{Key, Object},
-    pod::{Pod, Transport},
+    options::{Options, Runtime, ServerOptions},
+    pod::{Node, Phase, Pod, Transport},
     remote::{Remote, RemoteError, Seen},
 };
 use tokio::{
@@ -29,10 +30,10 @@ use tokio::{
 };
 
 use self::{link::Link, tender::Tender};
-use super::Kubelet;
+use super::{Kubelet, RUNTIME_LABEL, container::images::Images};
 use crate::{account::Account, folder::DataFolder};
 
-const NODE_NAME: &str = "local";
+pub const NODE_NAME: &str = "local";
 /// A supervisor that does not answer must not keep the engine from starting.
 const ADOPTION_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -56,6 +57,18 @@ struct Machine {
     ports: Mutex<HashMap<(u16, Transport), String>>,
     may_start: RwLock<bool>,
     run_as: Option<Account>,
+    runtime: Runtime,
+    sockets: Vec<PathBuf>,
+    images: Images,
+}
+
+pub struct Settings {
+    /// The user of new processes.
+    pub run_as: Option<Account>,
+    /// For the Pods that ask for none.
+    pub runtime: Runtime,
+    /// Where a container engine may be.
+    pub sockets: Vec<PathBuf>,
 }
 
 /// Once it has been dropped no further game starts, and those that run keep running.
@@ -82,7 +95,12 @@ pub async fn start_as(
     address: &str,
     run_as: Option<Account>,
 ) -> Result<Runner, StartError> {
-    let kubelet = Kubelet::new(client, "process", address);
+    start_with(client, folder, address, Settings { run_as, runtime: Runtime::Process, sockets: Vec::new() }).await
+}
+
+pub async fn start_with(client: &Client, folder: &DataFolder, address: &str, settings: Settings) -> Result<Runner, StartError> {
+    let Settings { run_as, runtime, sockets } = settings;
+    let kubelet = Kubelet::new(client, runtime.name(), address);
     kubelet.clear_other_runtimes(client).await?;
     kubelet.register_node(NODE_NAME, &serde_json::json!({})).await;
     let own_command = folder.programs().join("stadion");
@@ -98,6 +116,9 @@ pub async fn start_as(
         ports: Mutex::default(),
         may_start: RwLock::new(true),
         run_as,
+        runtime,
+        sockets,
+        images: Images::default(),
     });
     // It carries nothing: it closes when every holder has dropped its sender.
     let (adopting, mut adopted) = mpsc::channel(1);
@@ -158,6 +179,14 @@ impl Dispatcher {
             }
         }
     }
+}
+
+/// The runtime of the last `up`, if it started Pods that name none, and which a change could therefore break.
+pub async fn runtime_in_use(client: &Client) -> Result<Option<Runtime>, RemoteError> {
+    let node = Remote::<Node>::new(client).get(&Key::new("", NODE_NAME)).await?;
+    let Some(last) = node.and_then(|node| node.label(RUNTIME_LABEL)?.parse().ok()) else { return Ok(None) };
+    let relies_on_it = |pod: &Pod| pod.status.phase != Phase::Pending && ServerOptions::of(pod.annotations()).runtime.is_none();
+    Ok(Remote::<Pod>::new(client).list("", &Default::default()).await?.iter().any(relies_on_it).then_some(last))
 }
 
 /// How many Pods of this folder have a live supervisor.

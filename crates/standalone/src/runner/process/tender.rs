@@ -5,17 +5,17 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use stadion_api::{
     meta::{Key, Object},
     names,
-    pod::{Condition, ContainerState, ContainerStatus, Node, Phase, Pod, PodStatus, Transport},
+    pod::{Condition, ContainerPort, ContainerState, ContainerStatus, Node, Phase, Pod, PodStatus, Transport},
     remote::Remote,
 };
-use tokio::sync::{mpsc, watch};
+use tokio::{sync::{mpsc, watch}, time::Instant};
 
 use super::{
     Machine, NODE_NAME,
-    launch::{self, Obstacle},
+    launch,
     link::{self, Link},
 };
-use crate::{folder::PodFolder, host};
+use crate::{folder::PodFolder, host, runner::{Obstacle, container::Mapping}};
 
 /// How often a Pod that cannot start looks again: its port or its ConfigMap may have turned up.
 const RECHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -63,17 +63,8 @@ impl Tender {
         self.reported.phase != Phase::Pending || self.folder.launch().exists()
     }
 
-    /// The ports that its programs will bind: host ports, and container ports that players dial directly.
     fn ports(&self) -> Vec<(u16, Transport)> {
-        let public = public_ports(&self.pod);
-        let bound = self.pod.ports().filter_map(|port| match port.host_port {
-            0 => public
-                .values()
-                .any(|number| *number == port.container_port)
-                .then_some((port.container_port, port.protocol)),
-            host_port => Some((host_port, port.protocol)),
-        });
-        bound.collect()
+        mappings(&self.pod).into_iter().map(|port| (port.outer, port.transport)).collect()
     }
 
     /// Returns false if the Pod is deleted before it can start.
@@ -89,12 +80,13 @@ impl Tender {
         if self.pod.spec.node_name.is_empty() {
             self.machine.kubelet.bind(&self.pod, NODE_NAME).await;
         }
+        let since = Instant::now();
         while !self.is_unwanted() {
-            let Err(Obstacle { container, message }) = self.launch().await else { return true };
+            let Err(Obstacle { container, reason, message }) = self.launch(since).await else { return true };
             let waiting = |spec: &stadion_api::pod::Container| ContainerStatus {
                 name: spec.name.clone(),
                 state: match container.is_empty() || container == spec.name {
-                    true => ContainerState::waiting("CreateContainerConfigError", &message),
+                    true => ContainerState::waiting(reason, &message),
                     false => ContainerState::default(),
                 },
                 ..ContainerStatus::default()
@@ -138,8 +130,8 @@ impl Tender {
         Ok(())
     }
 
-    async fn launch(&self) -> Result<(), Obstacle> {
-        let launch = launch::prepare(&self.machine, &self.pod, &self.folder).await?;
+    async fn launch(&self, since: Instant) -> Result<(), Obstacle> {
+        let launch = launch::prepare(&self.machine, &self.pod, &self.folder, since).await?;
         let may_start = self.machine.may_start.read();
         if !*may_start {
             return Err(Obstacle::general("the engine is stopping"));
@@ -185,6 +177,8 @@ impl Tender {
             }
         }
         self.report(link::final_status(&self.folder, &self.reported)).await;
+        self.adopting = None;
+        link::remove_containers(&self.folder).await;
     }
 
     async fn report(&mut self, status: PodStatus) {
@@ -202,6 +196,17 @@ impl Tender {
     }
 }
 
+/// The ports of this machine that it takes: host ports, and container ports that players dial directly.
+pub fn mappings(pod: &Pod) -> Vec<Mapping> {
+    let public = public_ports(pod);
+    let mapping = |port: &ContainerPort| {
+        let (inner, transport) = (port.container_port, port.protocol);
+        let outer = if port.host_port == 0 { *public.values().find(|number| **number == inner)? } else { port.host_port };
+        Some(Mapping { outer, inner, transport })
+    };
+    pod.ports().filter_map(mapping).collect()
+}
+
 /// The `STADION_PORT_*` variables, each with the number that players dial.
 pub fn public_ports(pod: &Pod) -> BTreeMap<String, u16> {
     pod.annotation(names::PUBLIC_PORTS_ANNOTATION).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
@@ -212,7 +217,7 @@ fn trouble(status: &PodStatus) -> Option<String> {
     let of_container =
         |container: &ContainerStatus| {
             let (name, state) = (&container.name, &container.state);
-            let waiting = state.waiting.as_ref().filter(|waiting| !waiting.message.is_empty());
+            let waiting = state.waiting.as_ref().filter(|waiting| !waiting.message.is_empty() && waiting.reason != Obstacle::PULLING);
             let failed = state.terminated.as_ref().filter(|ending| ending.exit_code != 0 && status.reason.is_empty());
             waiting.map(|waiting| format!("container {name} cannot start: {}", waiting.message)).or(failed
                 .map(|ending| format!("container {name} exited with code {}: {}", ending.exit_code, ending.message)))

@@ -1,0 +1,38 @@
+//! Chooses how games are run, and starts their runner.
+
+use anyhow::Result;
+use kube::Client;
+use stadion_api::options::Runtime::{Container, Process};
+use stadion_standalone::{
+    docker::{self, Docker},
+    folder::DataFolder,
+    runner::{process, simulated},
+};
+
+use super::{Args, args::Runtime};
+
+const PROCESSES: &str = "process: each container's command runs on this machine";
+
+/// Returns the runner, and a line that says what was chosen.
+pub async fn start(client: &Client, folder: &DataFolder, args: &Args) -> Result<(Box<dyn Send>, String)> {
+    let (chosen, is_kept) = match args.runtime {
+        Runtime::Simulated => {
+            return Ok((Box::new(simulated::start(client, &args.address).await?), "simulated: nothing really runs".into()));
+        }
+        Runtime::Process => (Some(Process), false),
+        Runtime::Container => (Some(Container), false),
+        Runtime::Auto => (process::runtime_in_use(client).await?, true),
+    };
+    let sockets = args.container_socket.clone().map_or_else(docker::usual_sockets, |socket| vec![socket]);
+    let (runtime, told) = match chosen {
+        Some(Process) if is_kept => (Process, format!("{PROCESSES}, as before (--runtime container changes that)")),
+        Some(Process) => (Process, PROCESSES.into()),
+        _ => match Docker::find(&sockets).await {
+            Ok((docker, name)) => (Container, format!("container: {name} at {}", docker.socket().display())),
+            Err(why) if chosen.is_some() => (Container, format!("container: servers wait, as {why}")),
+            Err(why) => (Process, format!("{PROCESSES}. Images cannot, as {why}")),
+        },
+    };
+    let settings = process::Settings { run_as: args.run_as, runtime, sockets };
+    Ok((Box::new(process::start_with(client, folder, &args.address, settings).await?), told))
+}

@@ -1,0 +1,154 @@
+//! One run of a container under Docker or Podman. While the container engine is away, it is taken to be running.
+
+use std::{io, sync::Arc, time::Duration};
+
+use futures::{AsyncReadExt, TryStreamExt};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde_json::{Value, json};
+use stadion_api::json::{items, text};
+use tokio::{
+    io::{AsyncWriteExt, DuplexStream},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+use super::{
+    container::{Container, Exit, Run},
+    expand,
+    log::Output,
+    sandbox::Sandbox,
+};
+use crate::{
+    docker::{self, Docker},
+    host::ProcessId,
+};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// After this, what could not be killed is left to the engine's own clearing up.
+const KILL_PATIENCE: Duration = Duration::from_secs(20);
+const KILLED: i32 = 137;
+
+pub struct Contained {
+    sandbox: Arc<Sandbox>,
+    id: String,
+    /// Its `State`, once it has ended.
+    ending: Option<Value>,
+    _output: JoinSet<()>,
+}
+
+impl Run for Contained {
+    async fn start(container: Container<'_>) -> io::Result<(Self, Output)> {
+        let sandbox = container.pod.site().sandbox.clone().ok_or(io::ErrorKind::NotFound)?;
+        let (docker, variables, mut body) = (&sandbox.docker, container.variables(), container.program.body.clone());
+        for field in ["Entrypoint", "Cmd"] {
+            body.get_mut(field).into_iter().for_each(|words| {
+                *words = items(words).iter().map(|word| expand::text(text(word), &variables)).collect();
+            });
+        }
+        body["Env"] = variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        for field in ["NetworkMode", "IpcMode"] {
+            body["HostConfig"][field] = format!("container:{}", sandbox.id).into();
+        }
+        let id = docker.create(&sandbox.name_of(&container.program.name), &body).await?;
+        let ((reader, writer), mut output) = (tokio::io::duplex(16 << 10), JoinSet::new());
+        output.spawn(relay_output(docker.clone(), id.clone(), attach(docker, &id).await?, writer));
+        docker.post(&format!("/containers/{id}/start"), &Value::Null).await?;
+        Ok((Self { sandbox, id, ending: None, _output: output }, Box::new(reader)))
+    }
+
+    fn identity(&self) -> (String, Option<ProcessId>) {
+        (format!("docker://{}", self.id), None)
+    }
+
+    async fn wait(&mut self) {
+        let Self { sandbox, id, ending, .. } = self;
+        while ending.is_none() {
+            // An engine that restarts ends this call too, so only the state is believed.
+            if let Ok(reply) = sandbox.docker.stream(&format!("/containers/{id}/wait"), &Value::Null).await {
+                let _ = docker::read(reply).await;
+            }
+            *ending = ending_of(&sandbox.docker, id).await;
+            if ending.is_none() {
+                sleep(RETRY_PAUSE).await;
+            }
+        }
+    }
+
+    async fn ask_to_stop(&mut self) {
+        self.signal("SIGTERM").await;
+    }
+
+    async fn finish(&mut self) -> io::Result<Exit> {
+        let kill = async {
+            if self.ending.is_none() {
+                self.signal("SIGKILL").await;
+            }
+            self.wait().await;
+        };
+        let _ = timeout(KILL_PATIENCE, kill).await;
+        let state = self.ending.take().unwrap_or_default();
+        let code = state["ExitCode"].as_i64().map_or(KILLED, |code| code as i32);
+        Ok(Exit { code, is_out_of_memory: state["OOMKilled"] == true })
+    }
+}
+
+impl Contained {
+    async fn signal(&self, signal: &str) {
+        let (docker, path) = (&self.sandbox.docker, format!("/containers/{}/kill?signal={signal}", self.id));
+        while docker.post(&path, &Value::Null).await.is_err() && ending_of(docker, &self.id).await.is_none() {
+            sleep(RETRY_PAUSE).await;
+        }
+    }
+}
+
+/// `None` unless it is known to have ended.
+async fn ending_of(docker: &Docker, id: &str) -> Option<Value> {
+    match docker.get(&format!("/containers/{id}/json")).await {
+        Ok(mut found) => Some(found["State"].take()).filter(|state| state["Running"] == false && state["Paused"] != true),
+        Err(error) => (error.kind() == io::ErrorKind::NotFound).then_some(Value::Null),
+    }
+}
+
+async fn attach(docker: &Docker, id: &str) -> io::Result<Body> {
+    docker.stream(&format!("/containers/{id}/attach?stream=true&stdout=true&stderr=true"), &Value::Null).await
+}
+
+async fn relay_output(docker: Docker, id: String, first: Body, mut log: DuplexStream) {
+    let mut attached = Ok(first);
+    loop {
+        if let Ok(frames) = attached {
+            let _ = unframe(frames, &mut log).await;
+        }
+        for _ in 0..2 {
+            if ending_of(&docker, &id).await.is_some() {
+                return;
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+        attached = attach(&docker, &id).await;
+    }
+}
+
+/// Each piece of output follows 8 bytes, of which the last 4 are its length.
+async fn unframe(frames: Body, log: &mut DuplexStream) -> io::Result<()> {
+    let (mut frames, mut head) = (frames.into_data_stream().map_err(io::Error::other).into_async_read(), [0; 8]);
+    loop {
+        frames.read_exact(&mut head).await?;
+        let mut piece = Vec::new();
+        (&mut frames).take(u64::from_be_bytes(head) & u64::from(u32::MAX)).read_to_end(&mut piece).await?;
+        log.write_all(&piece).await?;
+    }
+}
+
+/// Runs a command in the container, and returns its exit code. `None` if the container engine cannot tell.
+pub async fn execute(container: Container<'_>, sandbox: &Sandbox, words: &[String]) -> Option<i64> {
+    let (docker, variables) = (&sandbox.docker, container.variables());
+    let words: Vec<_> = words.iter().map(|word| expand::text(word, &variables)).collect();
+    let path = format!("/containers/{}/exec", sandbox.name_of(&container.program.name));
+    let made = docker.post(&path, &json!({"Cmd": words, "AttachStdout": true, "AttachStderr": true})).await.ok()?;
+    let path = format!("/exec/{}", text(&made["Id"]));
+    let mut output = docker.stream(&format!("{path}/start"), &json!({})).await.ok()?;
+    while let Some(Ok(_)) = output.frame().await {}
+    docker.get(&format!("{path}/json")).await.ok().filter(|found| found["Running"] == false)?["ExitCode"].as_i64()
+}

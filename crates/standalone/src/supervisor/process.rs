@@ -1,0 +1,104 @@
+//! One run of a container's command, as a process group of this machine.
+
+use std::{
+    io,
+    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
+    path::PathBuf,
+    process::Stdio,
+};
+
+use rustix::process::{Pid, Signal};
+use tokio::process::{Child, Command};
+
+use super::{
+    container::{Container, Exit, Run},
+    expand,
+    log::Output,
+    protocol::Program,
+};
+use crate::host::{self, ProcessId};
+
+pub struct Process {
+    child: Child,
+    id: ProcessId,
+    group: Pid,
+    earlier_kills: Option<u64>,
+}
+
+impl Run for Process {
+    async fn start(container: Container<'_>) -> io::Result<(Self, Output)> {
+        let (output, input) = io::pipe()?;
+        let output = tokio::net::unix::pipe::Receiver::from_owned_fd(output.into())?;
+        let mut command = command(container, &container.program.command)?;
+        let child = command.stdout(input.try_clone()?).stderr(input).kill_on_drop(true).spawn()?;
+        let id = ProcessId::of(child.id().unwrap_or_default())?;
+        let group = Pid::from_raw(id.pid).ok_or(io::ErrorKind::NotFound)?;
+        Ok((Self { child, id, group, earlier_kills: host::out_of_memory_kills() }, Box::new(output)))
+    }
+
+    fn identity(&self) -> (String, Option<ProcessId>) {
+        (format!("process://{}", self.id.pid), Some(self.id.clone()))
+    }
+
+    async fn wait(&mut self) {
+        let _ = self.child.wait().await;
+    }
+
+    async fn ask_to_stop(&mut self) {
+        host::signal_group(self.group, Signal::TERM);
+    }
+
+    async fn finish(&mut self) -> io::Result<Exit> {
+        let has_ended_by_itself = self.child.try_wait()?.is_some();
+        host::signal_group(self.group, Signal::KILL);
+        let _ = self.child.start_kill();
+        let status = self.child.wait().await?;
+        // The kernel counts its victims and does not name them.
+        let was_killed = has_ended_by_itself && status.signal() == Some(Signal::KILL.as_raw());
+        Ok(Exit {
+            code: status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1),
+            is_out_of_memory: was_killed && host::out_of_memory_kills() > self.earlier_kills,
+        })
+    }
+}
+
+/// A command with the container's environment, and nothing of ours.
+    pub fn command(container: Container, words: &[String]) -> io::Result<Command> {
+        let Program { search_path, working_folder, .. } = container.program;
+        if !working_folder.is_dir() {
+            return Err(io::Error::other(format!("workingDir {} is no folder", working_folder.display())));
+        }
+        let variables = container.variables();
+        let mut words = words.iter().map(|word| expand::text(word, &variables));
+        let name = words.next().unwrap_or_default();
+        let search_path = search_path.as_ref().or(variables.get("PATH")).map_or("", String::as_str);
+        let folders: Vec<PathBuf> =
+            if name.contains('/') { vec![PathBuf::new()] } else { std::env::split_paths(search_path).collect() };
+        let is_executable =
+            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        let executable =
+            folders.iter().map(|folder| working_folder.join(folder).join(&name)).find(is_executable).ok_or_else(
+                || {
+                    let place = if name.contains('/') {
+                        format!("from {}", working_folder.display())
+                    } else {
+                        "on the PATH".into()
+                    };
+                    io::Error::other(format!("no executable file {name:?} was found {place}"))
+                },
+            )?;
+        let run_as = container.pod.launch.run_as;
+        // `stadion` is a link in the data folder, which another user cannot follow.
+        let mut command = Command::new(if run_as.is_some() { executable.canonicalize()? } else { executable.clone() });
+        command.arg0(executable);
+        run_as.inspect(|account| _ = command.uid(account.uid).gid(account.gid));
+        command
+            .args(words)
+            .env_clear()
+            .envs(&variables)
+            .current_dir(working_folder)
+            .stdin(Stdio::null())
+            .process_group(0);
+        Ok(command)
+    }
+

@@ -1,0 +1,116 @@
+//! The container that holds a Pod's network, and the supervisor's way into it.
+//!
+//! A socket belongs to the network in which it was made, wherever it is used. So the sandbox only makes sockets and
+//! hands them out, and the supervisor serves the SDK and probes the game on them with no privilege and no proxy.
+
+use std::{
+    fs,
+    io::{self, Read},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use serde_json::Value;
+use stadion_api::json::text;
+use tokio::{
+    io::{AsyncWriteExt, Interest},
+    net::{TcpSocket, UnixListener, unix::OwnedWriteHalf},
+    sync::{Mutex, mpsc, watch},
+    time::timeout,
+};
+
+use super::protocol::SandboxPlan;
+use crate::{docker::Docker, folder::PodFolder, host};
+
+/// The subcommand under which the binary must call [`hold`], with the shared folder as its argument.
+pub const COMMAND: &str = "sandbox";
+pub(crate) const VOLUMES: &str = "volumes";
+const LINK: &str = "link.sock";
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const CLEARING_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The sandbox's own side. It ends when the supervisor does.
+pub fn hold(shared: &Path) -> io::Result<()> {
+    let mut link = std::os::unix::net::UnixStream::connect(shared.join(LINK))?;
+    while link.read(&mut [0]).unwrap_or(0) > 0 {
+        let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::NONBLOCK, None)?;
+        host::send_descriptor(&link, socket)?;
+    }
+    // Containers write there as any user, whose files the engine's own user may be unable to remove.
+    fs::remove_dir_all(shared.join(VOLUMES))
+}
+
+pub(super) struct Sandbox {
+    pub docker: Docker,
+    pub id: String,
+    pub ip: String,
+    /// This machine, as the Pod reaches it.
+    pub gateway: String,
+    pub socket_tables: PathBuf,
+    pod_uid: String,
+    link: Mutex<(OwnedWriteHalf, mpsc::Receiver<TcpSocket>)>,
+    /// Its sender is dropped when the sandbox ends.
+    life: watch::Receiver<()>,
+}
+
+impl Sandbox {
+    pub async fn open(plan: &SandboxPlan, folder: &PodFolder) -> io::Result<Self> {
+        let (docker, path) = (Docker::at(&plan.engine), folder.sandbox().join(LINK));
+        let listener = UnixListener::from_std(host::listen(&path)?)?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o666))?;
+        let id = docker.create(&format!("stadion-{}", plan.pod_uid), &plan.body).await?;
+        docker.post(&format!("/containers/{id}/start"), &Value::Null).await?;
+        let silence = |_| io::Error::other("the sandbox container started, and did not call back");
+        let (sockets_in, requests) = timeout(START_TIMEOUT, listener.accept()).await.map_err(silence)??.0.into_split();
+
+        let ((sender, sockets), (alive, life)) = (mpsc::channel(1), watch::channel(()));
+        tokio::spawn(async move {
+            let link = sockets_in.as_ref();
+            while let Ok(Some(socket)) = link.async_io(Interest::READABLE, || host::receive_descriptor(link)).await {
+                let _ = sender.send(TcpSocket::from_std_stream(socket.into())).await;
+            }
+            drop(alive);
+        });
+        let found = docker.get(&format!("/containers/{id}/json")).await?;
+        let network = found["NetworkSettings"]["Networks"].as_object().and_then(|networks| networks.values().next());
+        let address = |field: &str| {
+            network.map(|network| text(&network[field])).filter(|ip| !ip.is_empty()).unwrap_or("127.0.0.1").to_owned()
+        };
+        Ok(Self {
+            ip: address("IPAddress"),
+            gateway: address("Gateway"),
+            socket_tables: host::socket_tables(found["State"]["Pid"].as_i64().unwrap_or_default()),
+            pod_uid: plan.pod_uid.clone(),
+            link: Mutex::new((requests, sockets)),
+            docker,
+            id,
+            life,
+        })
+    }
+
+    pub fn name_of(&self, container: &str) -> String {
+        format!("stadion-{}-{container}", self.pod_uid)
+    }
+
+    /// A new socket of the Pod's network.
+    pub async fn socket(&self) -> io::Result<TcpSocket> {
+        let (requests, sockets) = &mut *self.link.lock().await;
+        // One may be left from a caller that gave up.
+        if sockets.is_empty() {
+            requests.write_all(&[0]).await?;
+        }
+        sockets.recv().await.ok_or_else(|| io::Error::other("the sandbox container has ended"))
+    }
+
+    pub async fn ended(&self) {
+        let _ = self.life.clone().changed().await;
+    }
+
+    /// Lets it clear the Pod's volumes, and waits for it to end.
+    pub async fn close(&self) {
+        let _ = self.link.lock().await.0.shutdown().await;
+        let _ = timeout(CLEARING_TIMEOUT, self.ended()).await;
+    }
+}
