@@ -1,4 +1,11 @@
+// Run from the root of the repository, over all of its JavaScript.
 const js = require("@eslint/js");
 const globals = require("globals");
 
-module.exports = [js.configs.recommended, { languageOptions: { sourceType: "commonjs", globals: globals.node } }];
+module.exports = [
+  { ignores: ["target"] },
+  js.configs.recommended,
+  { files: ["**/tests/tools/node/*.js"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
+  { files: ["**/*.mjs"], languageOptions: { globals: globals.node } },
+  { files: ["**/dashboard/page/*.js", "**/browser.mjs"], languageOptions: { globals: globals.browser } },
+];
