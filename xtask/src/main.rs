@@ -1,5 +1,6 @@
 //! `cargo xtask`: the jobs that are more than one cargo command.
 
+mod dist;
 mod e2e;
 mod image;
 
@@ -13,6 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 const USAGE: &str = "usage:
   cargo xtask image [NAME:TAG]   write target/stadion-image.tar, an image of the release build
+  cargo xtask dist               write target/dist/, an archive of the release build
   cargo xtask e2e [--keep]       run the suites on a Kubernetes cluster made here (needs root); --keep leaves it up";
 
 fn main() -> Result<()> {
@@ -21,16 +23,21 @@ fn main() -> Result<()> {
     match words.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
         ["image"] => release_image(concat!("stadion:", env!("CARGO_PKG_VERSION"))),
         ["image", name] if !name.starts_with('-') => release_image(name),
+        ["dist"] => dist::write(&build_release()?, &target().join("dist")),
         ["e2e"] => e2e::run(false),
         ["e2e", "--keep"] => e2e::run(true),
         _ => bail!(USAGE),
     }
 }
 
-fn release_image(name: &str) -> Result<()> {
+fn build_release() -> Result<PathBuf> {
     run(cargo().args(["build", "--release", "--locked"]))?;
+    Ok(target().join("release/stadion"))
+}
+
+fn release_image(name: &str) -> Result<()> {
     let archive = target().join("stadion-image.tar");
-    image::write(&target().join("release/stadion"), name, &archive)?;
+    image::write(&build_release()?, name, &archive)?;
     println!("wrote {} as {name}: {:.1} MiB", archive.display(), archive.metadata()?.len() as f64 / f64::from(1 << 20));
     Ok(())
 }

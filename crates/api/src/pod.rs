@@ -224,7 +224,11 @@ const TERMINATION_TAINTS: [&str; 7] = [
 impl Node {
     pub fn is_draining(&self) -> bool {
         let is_ending = |taint: &Taint| TERMINATION_TAINTS.iter().any(|start| taint.key.starts_with(start));
-        self.spec.unschedulable || self.spec.taints.iter().any(is_ending)
+        // How the kubelet tells of a Spot machine's termination notice.
+        let is_shutting_down = |condition: &Condition| condition.message.contains("node is shutting down");
+        self.spec.unschedulable
+            || self.spec.taints.iter().any(is_ending)
+            || self.status.conditions.iter().any(is_shutting_down)
     }
 }
 
@@ -232,6 +236,8 @@ impl Node {
 #[serde(default)]
 pub struct NodeStatus {
     pub addresses: Vec<NodeAddress>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

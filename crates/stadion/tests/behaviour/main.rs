@@ -3,6 +3,7 @@
 mod advisers;
 mod allocation;
 mod autoscaler;
+mod command_line;
 mod demand;
 mod endings;
 mod fleet_options;

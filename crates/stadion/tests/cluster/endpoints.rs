@@ -69,7 +69,7 @@ fn discovery_is_whole_and_the_crds_fit_client_side_apply() {
     let crds = tool(concat!(env!("CARGO_BIN_EXE_stadion"), " crds")).success();
     assert_eq!(
         crate::support::tool_with_input("kubectl apply --dry-run=server -f -", crds).success().lines().count(),
-        5
+        6
     );
 }
 

@@ -108,5 +108,6 @@ async fn kubectl_drain_ends_with_the_last_match() {
     assert!(drain.try_wait().unwrap().is_none());
     space.patch(Kind::GameServer, playing.name(), json!({"status": {"state": "Shutdown"}})).await;
     assert!(drain.wait().unwrap().success());
+    tool(&format!("kubectl uncordon {node}")).success();
     tool("kubectl delete fleet drained --cascade=foreground --timeout=90s").success();
 }

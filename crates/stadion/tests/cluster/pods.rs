@@ -132,3 +132,14 @@ async fn a_game_that_runs_out_of_memory_is_on_record_for_those_who_may_read_logs
     until("a viewer may read it", async || may_read("viewer")).await;
     assert!(!may_read(&format!("system:serviceaccount:{name}:agones-sdk")));
 }
+
+#[tokio::test]
+async fn a_fleet_for_windows_is_told_that_it_cannot_run() {
+    let (space, mut game) = (Space::new().await, demo_game(&[]));
+    game["template"]["spec"]["nodeSelector"] = json!({"kubernetes.io/os": "windows"});
+    space.create(fleet("arena", 1, game)).await;
+    assert!(space.stadion("rollout status arena --timeout 90s").failure().contains("Linux only"));
+    assert!(space.stadion("get pods -o yaml").success().contains("stadion.dev/Supported"));
+    let report = tool(concat!(env!("CARGO_BIN_EXE_stadion"), " doctor")).out;
+    assert!(report.contains(&format!("Fleet {}/arena asks for Windows", space.name)), "{report}");
+}

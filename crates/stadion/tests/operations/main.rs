@@ -3,6 +3,7 @@
 mod autopilot;
 mod doctor;
 mod load;
+mod terraform;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -230,6 +231,12 @@ async fn f_autopilot_is_recognised_and_its_ports_reach_the_players() {
     system(&format!("wait --for=delete --timeout=180s {}", old.trim()));
     tool("xtask/cluster settle").success();
     autopilot::check(&Space::new().await).await;
+}
+
+#[tokio::test]
+async fn g_terraform_installs_the_chart_and_a_fleet_with_one_apply() {
+    tool("helm uninstall agones -n agones-system --wait --cascade foreground").success();
+    terraform::check(&Space::new().await).await;
 }
 
 async fn a_legacy_sidecar_works(space: &Space) {

@@ -27,6 +27,7 @@ pub struct Engine {
 
 pub struct Output {
     pub succeeded: bool,
+    pub code: Option<i32>,
     pub out: String,
     pub errors: String,
 }
@@ -39,7 +40,7 @@ impl Output {
         let _ = child.stdin.take().unwrap().write_all(input);
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { succeeded: output.status.success(), out: text(output.stdout), errors: text(output.stderr) }
+        Self { succeeded: output.status.success(), code: output.status.code(), out: text(output.stdout), errors: text(output.stderr) }
     }
 
     #[track_caller]
@@ -93,7 +94,7 @@ impl Engine {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_stadion"));
-        command.env("STADION_DATA_DIR", self.data()).env("ENGINE_ONLY", "secret").env_remove("FEATURE_GATES");
+        command.env("STADION_DATA_DIR", self.data()).env("ENGINE_ONLY", "secret").env_remove("FEATURE_GATES").env_remove("KUBECONFIG");
         command.current_dir(self.scratch());
         command
     }
@@ -118,6 +119,10 @@ impl Engine {
         command.args(["up", "--api-listen=127.0.0.1:0", "--port-range", &ports]);
         if !self.flags.iter().any(|flag| flag.starts_with("--allocator-listen")) {
             command.arg("--allocator-listen=127.0.0.1:0");
+        }
+        // Whatever container engine this machine has is left alone.
+        if !self.flags.iter().any(|flag| flag.starts_with("--container-socket")) {
+            command.arg("--container-socket").arg(self.scratch().join("no-such.sock"));
         }
         command.envs(self.variables.iter().cloned());
         let process =

@@ -6,6 +6,7 @@ mod games;
 mod matchmaker;
 mod mock;
 mod paper_node;
+mod running;
 mod space;
 
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ pub use self::{
     matchmaker::{Matchmaker, rest},
     mock::{Mock, own_ip},
     paper_node::PaperNode,
+    running::Running,
     space::Space,
 };
 

@@ -26,7 +26,11 @@ impl<'a> PaperNode<'a> {
         let public = address.map(|address| json!({"type": "ExternalIP", "address": address}));
         let addresses: Vec<_> =
             public.into_iter().chain([json!({"type": "InternalIP", "address": "10.1.1.1"})]).collect();
-        let (key, patch) = (Key::new("", &self.space.name), json!({"status": {"addresses": addresses}}));
+        self.change_status(json!({"addresses": addresses})).await;
+    }
+
+    pub async fn change_status(&self, status: Value) {
+        let (key, patch) = (Key::new("", &self.space.name), json!({"status": status}));
         self.space.raw(Kind::Node).patch_status(&key, &patch).await.unwrap();
     }
 

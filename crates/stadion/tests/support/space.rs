@@ -1,3 +1,5 @@
+use std::process::Command;
+
 use http::{Method, Request, StatusCode};
 use kube::{
     Client,
@@ -65,13 +67,18 @@ impl Space {
         Self { client: cluster_client().await, name: "default".into(), engine: None }
     }
 
-    /// Runs a `stadion` command that takes `--kubeconfig`, in this namespace.
+    /// A `stadion` command about this namespace. Words are split at spaces.
+    pub fn command(&self, words: &str) -> Command {
+        let mut command = self.engine.as_ref().map_or_else(|| Command::new(env!("CARGO_BIN_EXE_stadion")), Engine::command);
+        if self.engine.is_none() {
+            command.arg("--kubeconfig").arg(std::env::var("KUBECONFIG").unwrap());
+        }
+        command.args(words.split(' ')).args(["-n", &self.name]);
+        command
+    }
+
     pub fn stadion(&self, words: &str) -> Output {
-        let words = format!("{words} -n {}", self.name);
-        let in_cluster = || {
-            format!("{} {words} --kubeconfig {}", env!("CARGO_BIN_EXE_stadion"), std::env::var("KUBECONFIG").unwrap())
-        };
-        self.engine.as_ref().map_or_else(|| tool(&in_cluster()), |engine| engine.run(&words))
+        Output::of(&mut self.command(words), b"")
     }
 
     pub fn key(&self, name: &str) -> Key {

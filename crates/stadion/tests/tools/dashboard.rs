@@ -1,77 +1,92 @@
-//! Every query of the Grafana dashboard, on a real Prometheus that scrapes a busy engine.
+//! `stadion dashboard`, in Chromium and against callers that it must refuse.
 
 use std::{
-    fs,
-    process::{Child, Command, Stdio},
+    io::{Read, Write},
+    net::TcpStream,
+    process::Command,
 };
 
-use http::Method;
-use kube::Config;
-use serde_json::{Value, json};
-use stadion_api::json::{items, text};
+use serde_json::json;
+use stadion_api::{fleet::Fleet, meta::Object};
 
-use crate::support::{Engine, Space, autoscaler, demo_game, fleet, rest, until};
+use crate::support::{Engine, Output, Running, Space, demo_game, fleet, talk};
 
-const DASHBOARD: &str = include_str!("../../../../deploy/grafana/stadion.json");
-
-struct Prometheus(Child);
-
-impl Drop for Prometheus {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
+async fn dashboard(engine: &Engine) -> (Running, String) {
+    let running = Running::start(engine.command().args(["dashboard", "--port=0"]));
+    let url = running.prints("\n").await.trim().into();
+    (running, url)
 }
 
-/// The dashboard's queries, with its variables filled in as Grafana would for "All".
-fn queries() -> Vec<String> {
-    let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
-    let panels = items(&dashboard["panels"])
-        .iter()
-        .flat_map(|panel| items(&panel["targets"]))
-        .map(|target| text(&target["expr"]));
-    let variables = items(&dashboard["templating"]["list"]).iter();
-    let variables = variables
-        .filter_map(|variable| Some(text(&variable["query"]).strip_prefix("label_values(")?.rsplit_once(", ")?.0));
-    let fill =
-        |query: &str| query.replace("$namespace", ".*").replace("$fleet", ".*").replace("$__rate_interval", "1m");
-    panels.chain(variables).map(fill).collect()
+fn browse(scene: &str, url: &str, playing: &str) {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/node/browser.mjs");
+    Output::of(Command::new("node").args([script, scene, url]).env("PLAYING", playing), b"").success();
 }
 
 #[tokio::test]
-async fn every_query_gives_numbers() {
-    let engine = Engine::start(&["--runtime=simulated", "--metrics-listen=127.0.0.1:0"]);
-    let target = engine.url_of("Metrics").trim_start_matches("http://").trim_end_matches("/metrics");
-    let job = json!({"job_name": "stadion", "scrape_interval": "250ms", "static_configs": [{"targets": [target]}]});
-    fs::write(engine.scratch().join("prometheus.yml"), json!({"scrape_configs": [job]}).to_string()).unwrap();
-    // The engine's block of ports is ours, and its games use only the first half.
-    let address = format!("127.0.0.1:{}", engine.first_port() + 90);
-    let mut command = Command::new("prometheus");
-    command.current_dir(engine.scratch()).arg(format!("--web.listen-address={address}")).stderr(Stdio::null());
-    let _running = Prometheus(command.spawn().expect("prometheus is on the PATH"));
-
-    let (space, mut game) = (Space::of(&engine).await, demo_game(&[]));
-    game["counters"] = json!({"seats": {}});
-    game["lists"] = json!({"players": {}});
-    space.create(fleet("arena", 0, game)).await;
-    space.create(autoscaler("arena", json!({"bufferSize": 2, "maxReplicas": 9000}))).await;
-
-    let (prometheus, queries) = (Config::new(format!("http://{address}").parse().unwrap()), queries());
-    assert!(queries.len() > 15);
-    for query in queries {
-        let escaped: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        until(&format!("{query} gives numbers"), async || {
-            space.allocate(json!({})).await;
-            space.request(json!({"selectors": [{"matchLabels": {"no": "such"}}]})).await;
-            let Ok((status, reply)) =
-                rest(&prometheus, Method::GET, &format!("/api/v1/query?query={escaped}"), "").await
-            else {
-                return false;
-            };
-            assert!(![400, 422].contains(&status), "{query}: {reply}");
-            items(&reply["data"]["result"])
-                .iter()
-                .any(|series| text(&series["value"][1]).parse().is_ok_and(f64::is_finite))
-        })
+async fn the_page_shows_and_steers_fleets_by_keyboard_and_keeps_text_as_text() {
+    let engine = Engine::start(&["--demo"]);
+    let (space, mut lobby, mut broken) = (Space::of(&engine).await, demo_game(&[]), demo_game(&[]));
+    (lobby["counters"], lobby["lists"]) = (json!({"seats": {"capacity": 8}}), json!({"players": {"capacity": 4}}));
+    broken["template"]["spec"]["containers"][0]["command"] = json!(["no-such-game"]);
+    space.create(fleet("lobby", 2, lobby)).await;
+    space.create(fleet("broken", 1, broken)).await;
+    let (_running, url) = dashboard(&engine).await;
+    let of_lobby = json!([{"matchLabels": {"agones.dev/fleet": "lobby"}}]);
+    talk(&space.allocate(json!({"selectors": of_lobby})).await, "CRASH").await;
+    let playing = space
+        .allocate(json!({
+            "selectors": of_lobby,
+            "counters": {"seats": {"action": "Increment", "amount": 1}},
+            "lists": {"players": {"addValues": ["<b>ada</b>"]}},
+            "metadata": {"annotations": {"note": "<img src=x onerror=alert(1)>"}},
+        }))
         .await;
+    talk(&playing, "<script>alert(2)</script>").await;
+    space.fleet_has("lobby", 1, 1).await;
+    browse("small", &url, playing.name());
+    space.fleet_has("lobby", 2, 2).await;
+}
+
+#[tokio::test]
+async fn the_page_does_not_grow_with_ten_thousand_servers() {
+    let engine = Engine::start(&["--runtime=simulated", "--port-range=many=7000-8000"]);
+    let (space, mut game) = (Space::of(&engine).await, demo_game(&[]));
+    game["ports"][0]["range"] = "many".into();
+    space.create(fleet("arena", 10_000, game)).await;
+    engine.run("rollout status arena --timeout 10m").success();
+    let (_running, url) = dashboard(&engine).await;
+    browse("large", &url, "");
+}
+
+#[tokio::test]
+async fn it_needs_its_token_and_refuses_other_sites() {
+    let engine = Engine::start(&["--runtime=simulated"]);
+    let space = Space::of(&engine).await;
+    space.create(fleet("arena", 0, demo_game(&[]))).await;
+    let (_running, url) = dashboard(&engine).await;
+    let (address, token) = url.trim_start_matches("http://").split_once("/#token=").unwrap();
+    assert!(address.starts_with("127.0.0.1:"));
+    let scale = |fleet: &str, headers: &str| {
+        let (mut stream, mut reply, body) = (TcpStream::connect(address).unwrap(), String::new(), r#"{"replicas":1}"#);
+        let fixed = format!("connection: close\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
+        let request = format!("POST /api/fleets/default/{fleet}/scale HTTP/1.1\r\n{headers}\r\n{fixed}\r\n\r\n{body}");
+        stream.write_all(request.as_bytes()).unwrap();
+        stream.read_to_string(&mut reply).unwrap();
+        reply[9..12].parse::<u16>().unwrap()
+    };
+    let sound = format!("host: {address}\r\nauthorization: Bearer {token}");
+    for (headers, status) in [
+        (format!("host: {address}"), 401),
+        (format!("{sound}0"), 401),
+        (sound.replace(address, "rebound.example"), 403),
+        (format!("{sound}\r\norigin: http://127.0.0.1:1"), 403),
+        (format!("{sound}\r\norigin: null"), 403),
+        (format!("{sound}\r\nsec-fetch-site: cross-site"), 403),
+    ] {
+        assert_eq!(scale("arena", &headers), status, "{headers}");
     }
+    assert_eq!(scale("..%2Ffleets%2Farena", &sound), 422);
+    assert_eq!(space.get::<Fleet>("arena").await.unwrap().spec.replicas, 0);
+    assert_eq!(scale("arena", &sound), 200);
+    space.fleet_has("arena", 1, 0).await;
 }

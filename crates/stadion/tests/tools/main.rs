@@ -1,9 +1,11 @@
-//! The real clients, unmodified: kubectl, Helm 3 and 4, Prometheus, Agones' Node.js SDK and a Teeworlds server.
-//! They must be installed; `.ci/run` shows how.
+//! The real clients, unmodified: kubectl, Helm 3 and 4, Prometheus, Chromium, Agones' Node.js SDK and a Teeworlds
+//! server. They must be installed; `.ci/run` shows how.
 
 mod chart;
 mod dashboard;
+mod grafana;
 mod kubectl;
+mod matchmaker;
 mod node_sdk;
 #[path = "../support/mod.rs"]
 mod support;

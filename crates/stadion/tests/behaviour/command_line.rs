@@ -1,0 +1,91 @@
+//! The same commands, against either engine.
+
+use serde_json::{Value, json};
+use stadion_api::{game_server::State, json::text, meta::Object};
+
+use crate::support::{Output, Running, Space, demo_game, fleet, talk, until};
+
+async fn with_lobby() -> Space {
+    let (space, mut game) = (Space::new().await, demo_game(&[]));
+    (game["counters"], game["lists"]) = (json!({"seats": {"capacity": 3}}), json!({"players": {"capacity": 9}}));
+    let applied = Output::of(&mut space.command("apply -f -"), fleet("lobby", 2, game).to_string().as_bytes());
+    assert!(applied.errors.starts_with("Changing the ") && applied.errors.lines().count() == 1, "{}", applied.errors);
+    assert_eq!(applied.success(), "fleet.agones.dev/lobby created\n");
+    space.stadion("rollout status lobby --timeout 90s").success();
+    space
+}
+
+#[tokio::test]
+async fn allocate_takes_seats_safely_and_get_describe_and_logs_show_them() {
+    let space = with_lobby().await;
+    let seat = |flags: &str| {
+        let words = format!("allocate -l map=none -l agones.dev/fleet=lobby --state allocated,ready --wait 60s -o json {flags}");
+        serde_json::from_str::<Value>(&space.stadion(&words).success()).unwrap()["status"].take()
+    };
+    let first = seat("--counter seats=2 --list players=ada --label map=pier --request-id one");
+    let name = text(&first["gameServerName"]);
+    assert_eq!(seat("--counter seats=2 --list players=ada --request-id one")["counters"], first["counters"]);
+    assert_eq!(seat("--counter seats=1 --list players=bo")["lists"]["players"]["values"], json!(["ada", "bo"]));
+    assert_ne!(seat("--counter seats=1")["gameServerName"], name);
+
+    let wide = space.stadion("get gs -l map=pier -o wide");
+    assert!(wide.errors.is_empty() && wide.out.lines().count() == 2 && wide.out.contains("seats=3/3,players=2/9"), "{}", wide.out);
+    assert!(space.stadion("get fleets,gs -o name").success().starts_with("fleet.agones.dev/lobby\ngameserver.agones.dev/lobby-"));
+    assert!(space.stadion("get fleet lobby -o wide --no-headers").success().starts_with("lobby "));
+    let parts = ["Name:", "map: pier", "state: Allocated", "- ada", "Pod:", "Events:", "Ready for players"];
+    until("it is described", async || {
+        let description = space.stadion(&format!("describe gs {name}")).success();
+        parts.iter().all(|part| description.contains(part))
+    })
+    .await;
+
+    let server = space.server_in(name, State::Allocated).await;
+    let (one, all) = (Running::start(&mut space.command(&format!("logs -f {name}"))), Running::start(&mut space.command("logs -f fleet/lobby")));
+    one.prints("listens on").await;
+    talk(&server, "knock").await;
+    one.prints("knock").await;
+    assert!(all.prints("knock").await.lines().any(|line| line.starts_with(&format!("[{}] ", server.name())) && line.contains("knock")));
+}
+
+#[tokio::test]
+async fn get_watches_and_scale_resizes() {
+    let space = with_lobby().await;
+    let table = Running::start(&mut space.command("get gs -w"));
+    let objects = Running::start(&mut space.command("get fleet lobby -w -o json"));
+    table.prints("Ready").await;
+    objects.prints(r#""replicas": 2"#).await;
+    space.stadion("scale lobby --replicas 1").success();
+    let printed = table.prints("Shutdown").await;
+    assert!(printed.starts_with("NAME ") && printed.matches("NAME ").count() == 1, "{printed}");
+    objects.prints(r#""replicas": 1"#).await;
+}
+
+#[tokio::test]
+async fn failures_have_their_own_exit_codes_on_request() {
+    let space = Space::new().await;
+    space.create(fleet("empty", 0, demo_game(&[]))).await;
+    space.create(fleet("held", 1, demo_game(&["--hold"]))).await;
+    for (words, code) in [
+        ("allocate --fleet empty --wait 1s", 3),
+        ("get fleet absent", 5),
+        ("allocate --fleet absent", 5),
+        ("allocate --label a/b/c=d", 6),
+        ("rollout status held --timeout 1s", 7),
+    ] {
+        let codes = ["", "--detailed-exit-codes "].map(|flag| space.stadion(&format!("{flag}{words}")).code);
+        assert_eq!(codes, [Some(1), Some(code)], "{words}");
+    }
+    assert_eq!(space.stadion("allocate --counter seats").code, Some(2));
+}
+
+#[tokio::test]
+async fn what_keeps_a_server_from_starting_reaches_its_fleet() {
+    let (space, mut game) = (Space::new().await, demo_game(&[]));
+    game["template"]["spec"]["containers"][0]["envFrom"] = json!([{"configMapRef": {"name": "rules"}}]);
+    space.create(fleet("arena", 1, game)).await;
+    let failure = space.stadion("rollout status arena --timeout 90s").failure();
+    assert!(failure.contains(r#"CreateContainerConfigError: configmap "rules" not found"#), "{failure}");
+    space.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "rules"}})).await;
+    assert_eq!(space.fleet_has("arena", 1, 0).await[0].annotation("stadion.dev/obstacle"), None);
+    space.stadion("rollout status arena --timeout 90s").success();
+}

@@ -1,0 +1,56 @@
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use stadion_api::{game_server::State, kinds::Kind, meta::Object, pod::Pod};
+
+use crate::{
+    podman::{Machine, containers_of, game},
+    support::{Space, fleet, game_server, talk, tool, until},
+};
+
+#[tokio::test]
+async fn a_match_outlives_the_engine_and_podmans_service_and_is_adopted() {
+    let Machine { space, engine, podman } = &mut Machine::start().await;
+    space.create(fleet("survivor", 1, game())).await;
+    let playing = space.allocate(json!({})).await;
+    let containers = containers_of(playing.name());
+    engine.signal(Signal::KILL);
+    podman.kill();
+    talk(&playing, "CLAIM").await;
+
+    engine.up();
+    assert!(engine.greeting.contains("container: servers wait, as no container engine answers"), "{}", engine.greeting);
+    *space = Space::of(engine).await;
+    space.patch(Kind::Fleet, "survivor", json!({"spec": {"replicas": 2}})).await;
+    until("the fleet says why", async || engine.run("why survivor").errors.contains("NoContainerEngine")).await;
+    podman.start().await;
+    let servers = space.fleet_has("survivor", 1, 1).await;
+    assert!(servers.iter().any(|server| server.name() == playing.name() && server.label("agones.dev/sdk-claimed").is_some()));
+    assert_eq!(containers_of(playing.name()), containers);
+    until("its log goes on", async || {
+        talk(&playing, "again").await;
+        space.log(playing.name(), "game").await.contains("again")
+    })
+    .await;
+    talk(&playing, "CRASH").await;
+    until("its end is known", async || engine.run(&format!("why {}", playing.name())).out.contains("Exit code: 1")).await;
+}
+
+#[tokio::test]
+async fn a_lost_supervisor_or_sandbox_ends_its_server_and_leaves_no_container() {
+    let Machine { space, engine, .. } = &Machine::start().await;
+    for name in ["no-supervisor", "no-sandbox"] {
+        space.create(game_server(name, game())).await;
+        space.server_in(name, State::Ready).await;
+    }
+    let uid = space.get::<Pod>("no-supervisor").await.unwrap().uid().to_owned();
+    let children = std::fs::read_dir(format!("/proc/{}/task", engine.pid())).unwrap().flatten();
+    let children: String = children.map(|task| std::fs::read_to_string(task.path().join("children")).unwrap()).collect();
+    let is_its = |pid: &&str| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap().contains(&uid);
+    let supervisor = children.split_whitespace().find(is_its).unwrap().parse().unwrap();
+    kill_process(Pid::from_raw(supervisor).unwrap(), Signal::KILL).unwrap();
+    tool(&format!("podman kill {}", containers_of("no-sandbox")[0])).success();
+    for name in ["no-supervisor", "no-sandbox"] {
+        space.server_in(name, State::Unhealthy).await;
+        until("its containers are gone", async || containers_of(name).is_empty()).await;
+    }
+}
