@@ -26,7 +26,8 @@ pub fn write(program: &Path, folder: &Path) -> Result<()> {
         archive.append_path_with_name(file, root.join(file))?;
     }
     for (shell, file) in COMPLETIONS {
-        let (script, mut header) = (crate::output(Command::new(program).args(["completions", shell]))?, Header::new_gnu());
+        let (script, mut header) =
+            (crate::output(Command::new(program).args(["completions", shell]))?, Header::new_gnu());
         header.set_size(script.len() as u64);
         header.set_mode(0o644);
         archive.append_data(&mut header, root.join("completions").join(file), script.as_bytes())?;

@@ -45,7 +45,9 @@ fn release_image(name: &str) -> Result<()> {
 fn cargo() -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     // These describe xtask itself, and ring is rebuilt whenever they change.
-    for (name, _) in env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+    for (name, _) in
+        env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
         cargo.env_remove(name);
     }
     cargo

@@ -45,11 +45,19 @@ pub fn read(source: impl Read) -> Result<Vec<Document>, ManifestError> {
 pub(crate) fn read_or_locate(mut source: impl Read) -> Result<Vec<Document>, (Option<u64>, ManifestError)> {
     let mut documents = Vec::new();
     for (number, parsed) in (1..).zip(serde_saphyr::read_with_options::<_, Value>(&mut source, options())) {
-        let object = parsed.map_err(|error| (error.location().map(|at| at.line()), ManifestError { number, reason: error.without_snippet().to_string() }))?;
+        let object = parsed.map_err(|error| {
+            (
+                error.location().map(|at| at.line()),
+                ManifestError { number, reason: error.without_snippet().to_string() },
+            )
+        })?;
         let is_list = json::text(&object["kind"]).ends_with("List") && object.get("items").is_some();
         for object in if is_list { json::items(&object["items"]).to_vec() } else { vec![object] } {
             if !object.is_object() {
-                return Err((None, ManifestError { number, reason: "expected an object with apiVersion and kind".into() }));
+                return Err((
+                    None,
+                    ManifestError { number, reason: "expected an object with apiVersion and kind".into() },
+                ));
             }
             documents.push(Document { number, object });
         }

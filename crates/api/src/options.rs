@@ -100,7 +100,9 @@ impl std::str::FromStr for Runtime {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let named = [Self::Process, Self::Container].into_iter().find(|runtime| runtime.name().eq_ignore_ascii_case(text.trim()));
+        let named = [Self::Process, Self::Container]
+            .into_iter()
+            .find(|runtime| runtime.name().eq_ignore_ascii_case(text.trim()));
         named.ok_or_else(|| "must be process or container".into())
     }
 }

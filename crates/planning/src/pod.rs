@@ -84,7 +84,8 @@ pub fn for_server(server: &GameServer, settings: &PodSettings) -> Value {
     pod
 }
 
-pub const LINUX_ONLY: &str = "Stadion's SDK server image is for Linux only, so game servers cannot run on Windows nodes";
+pub const LINUX_ONLY: &str =
+    "Stadion's SDK server image is for Linux only, so game servers cannot run on Windows nodes";
 
 /// Takes a Pod's `spec`.
 pub fn asks_for_windows(spec: &Value) -> bool {

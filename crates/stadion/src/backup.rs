@@ -23,7 +23,10 @@ use stadion_standalone::{
     runner::process,
 };
 
-use crate::{commands::{output, target}, installation};
+use crate::{
+    commands::{output, target},
+    installation,
+};
 
 /// What users declare, each kind after those that it needs. The rest follows from these.
 const DECLARED: [Kind; 8] = [

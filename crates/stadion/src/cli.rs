@@ -1,13 +1,24 @@
 //! The commands, and the runtime that each one gets.
 
-use std::{env, io::{self, Write}, path::PathBuf};
+use std::{
+    env,
+    io::{self, Write},
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
-use stadion_standalone::{folder::DataFolder, supervisor::{self, sandbox}};
+use stadion_standalone::{
+    folder::DataFolder,
+    supervisor::{self, sandbox},
+};
 use tokio::runtime::Builder;
 
-use crate::{backup, bench, cluster, commands, demo_game, doctor, down, installation::{Home, Place}, supervise, up};
+use crate::{
+    backup, bench, cluster, commands, demo_game, doctor, down,
+    installation::{Home, Place},
+    supervise, up,
+};
 
 /// Keeps fleets of dedicated game servers warm, and hands them to matchmakers.
 #[derive(Parser)]
@@ -72,7 +83,8 @@ impl Cli {
         let mut builder = if is_busy { Builder::new_multi_thread() } else { Builder::new_current_thread() };
         let Self { data_dir, place, command, .. } = self;
         ensure!(
-            matches!(command, Command::Client(_) | Command::Doctor(_)) || !(place.names_a_cluster() || place.namespace.is_some()),
+            matches!(command, Command::Client(_) | Command::Doctor(_))
+                || !(place.names_a_cluster() || place.namespace.is_some()),
             "this command takes no -n, --kubeconfig or --context before its name"
         );
         let folder = || data_folder(data_dir.clone());

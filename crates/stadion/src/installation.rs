@@ -64,7 +64,11 @@ impl Place {
     /// An engine that is down is never replaced by a cluster, or a command meant for it would change that instead.
     pub async fn open(self, home: &Home) -> Result<Installation> {
         let is_local = home.is_chosen || home.folder.kubeconfig().exists() || !has_kubeconfig();
-        if self.names_a_cluster() || !is_local { self.open_cluster().await } else { self.open_engine(&home.folder).await }
+        if self.names_a_cluster() || !is_local {
+            self.open_cluster().await
+        } else {
+            self.open_engine(&home.folder).await
+        }
     }
 
     pub async fn open_engine(self, folder: &DataFolder) -> Result<Installation> {
@@ -84,7 +88,8 @@ impl Place {
         };
         let title = printable(&format!("the cluster at {} (context {context})", config.cluster_url), "");
         let (usual_namespace, client) = (config.default_namespace.clone(), client_of(config)?);
-        let unreachable = || Cause::Unreachable.with(format!("cannot reach {title}; --context or --kubeconfig names another"));
+        let unreachable =
+            || Cause::Unreachable.with(format!("cannot reach {title}; --context or --kubeconfig names another"));
         client.apiserver_version().await.with_context(unreachable)?;
         Ok(Installation { client, title, chosen_namespace: self.namespace, usual_namespace })
     }
@@ -118,7 +123,10 @@ fn read(path: &Path) -> Result<Kubeconfig> {
 async fn load(file: Kubeconfig, context: Option<String>) -> Result<(Config, String)> {
     let name = context.or(file.current_context.clone()).unwrap_or_default();
     let known: Vec<_> = file.contexts.iter().map(|context| context.name.as_str()).collect();
-    ensure!(known.contains(&name.as_str()), "the kubeconfig has no context {name:?}: pass --context with one of {known:?}");
+    ensure!(
+        known.contains(&name.as_str()),
+        "the kubeconfig has no context {name:?}: pass --context with one of {known:?}"
+    );
     let options = KubeConfigOptions { context: Some(name.clone()), ..KubeConfigOptions::default() };
     let mut config = Config::from_custom_kubeconfig(file, &options).await?;
     // A retry would hide an error, and could write twice.

@@ -81,7 +81,8 @@ impl Docker {
     /// Returns as soon as the reply begins. A 404 is [`io::ErrorKind::NotFound`], and nothing else is.
     async fn open(&self, request: http::request::Builder, body: Vec<u8>) -> io::Result<Body> {
         let request = request.body(body.into()).map_err(io::Error::other)?;
-        let silence = |_| io::Error::other(format!("the container engine at {} does not answer", self.socket.display()));
+        let silence =
+            |_| io::Error::other(format!("the container engine at {} does not answer", self.socket.display()));
         let (head, body) = self.client.send(request).await.map_err(silence)?.into_parts();
         if head.status.as_u16() < 400 {
             return Ok(body);
@@ -170,6 +171,7 @@ pub(crate) async fn read(body: Body) -> io::Result<Value> {
 async fn follow_progress(body: Body) -> io::Result<()> {
     let reports = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let mut reports = serde_json::Deserializer::from_slice(&reports).into_iter::<Value>().map_while(Result::ok);
-    let failure = |report: Value| Some(report["errorDetail"]["message"].as_str().or(report["error"].as_str())?.to_owned());
+    let failure =
+        |report: Value| Some(report["errorDetail"]["message"].as_str().or(report["error"].as_str())?.to_owned());
     reports.find_map(failure).map_or(Ok(()), |message| Err(io::Error::other(message)))
 }

@@ -11,7 +11,13 @@ use crate::{
 };
 
 /// What Stadion itself writes on a server, which a copy of its manifest has too.
-const OWN_KEYS: [&str; 5] = [names::OBSTACLE_ANNOTATION, names::SDK_WRITE_ANNOTATION, names::REQUESTS_ANNOTATION, names::FENCE_ANNOTATION, names::ENDING_ANNOTATION];
+const OWN_KEYS: [&str; 5] = [
+    names::OBSTACLE_ANNOTATION,
+    names::SDK_WRITE_ANNOTATION,
+    names::REQUESTS_ANNOTATION,
+    names::FENCE_ANNOTATION,
+    names::ENDING_ANNOTATION,
+];
 
 /// Checks the `stadion.dev/` annotations that `old` did not have, so that what was once stored can still be changed.
 pub fn check_options(kind: Kind, object: &Value, old: Option<&Value>) -> Result<(), Problems> {

@@ -70,7 +70,10 @@ impl Notes {
                 self.is_failing = Some(true);
                 self.last_failure = Some(format!("A server ended before it was Ready: {}", endings::reason(server)));
             }
-            state if state.is_starting() && let Some(obstacle) = server.annotation(names::OBSTACLE_ANNOTATION) => {
+            state
+                if state.is_starting()
+                    && let Some(obstacle) = server.annotation(names::OBSTACLE_ANNOTATION) =>
+            {
                 self.is_failing = Some(true);
                 self.last_failure = Some(format!("A server cannot start: {obstacle}"));
             }

@@ -89,10 +89,14 @@ impl Args {
         let (mut spec, mut room) = (AllocationSpec::default(), Selector::default());
         for (key, amount) in &self.counter {
             let (bounds, size) = (room.counters.entry(key.clone()).or_default(), amount.saturating_abs());
-            let (bound, action) =
-                if *amount < 0 { (&mut bounds.min_count, "Decrement") } else { (&mut bounds.min_available, "Increment") };
+            let (bound, action) = if *amount < 0 {
+                (&mut bounds.min_count, "Decrement")
+            } else {
+                (&mut bounds.min_available, "Increment")
+            };
             *bound = size;
-            spec.counters.insert(key.clone(), CounterAction { action: Some(action.into()), amount: Some(size), capacity: None });
+            spec.counters
+                .insert(key.clone(), CounterAction { action: Some(action.into()), amount: Some(size), capacity: None });
         }
         for (key, value) in &self.list {
             room.lists.entry(key.clone()).or_default().min_available += 1;
@@ -118,7 +122,8 @@ impl Args {
 pub async fn send(client: &Client, namespace: &str, spec: &AllocationSpec) -> Result<(Value, AllocationStatus)> {
     let kind = Kind::GameServerAllocation;
     let object = json!({"apiVersion": kind.api_version(), "kind": kind.name(), "spec": spec});
-    let request = kube::core::Request::new(kind.path(namespace)).create(&Default::default(), object.to_string().into())?;
+    let request =
+        kube::core::Request::new(kind.path(namespace)).create(&Default::default(), object.to_string().into())?;
     let reply: Value = client.request(request).await.map_err(RemoteError::from)?;
     let status = json::decode(&reply["status"])?;
     Ok((reply, status))

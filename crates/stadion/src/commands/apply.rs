@@ -75,11 +75,7 @@ enum Outcome {
     Unchanged,
 }
 
-async fn rehearse(
-    client: &Client,
-    manifest: &Manifest,
-    new_namespaces: &HashSet<&str>,
-) -> Result<Outcome> {
+async fn rehearse(client: &Client, manifest: &Manifest, new_namespaces: &HashSet<&str>) -> Result<Outcome> {
     let (kind, mut object) = (manifest.kind, manifest.object.clone());
     let unknown = Schema::of(kind).conform(&mut object.clone());
     if !unknown.is_empty() {

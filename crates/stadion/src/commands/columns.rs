@@ -17,7 +17,10 @@ pub struct Columns {
 
 impl Columns {
     pub fn of(table: &Value, kind: Kind, is_wide: bool, shows_namespace: bool) -> Self {
-        let given = items(&table["columnDefinitions"]).iter().enumerate().filter(|(_, column)| is_wide || column["priority"] == 0);
+        let given = items(&table["columnDefinitions"])
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| is_wide || column["priority"] == 0);
         let given = given.map(|(index, column)| (index, text(&column["name"]).to_uppercase())).collect();
         Self { kind, given, is_wide, shows_namespace }
     }
@@ -34,7 +37,8 @@ impl Columns {
         let namespace = self.shows_namespace.then(|| ("NAMESPACE", plain(&row["object"]["metadata"]["namespace"])));
         let given = self.given.iter().map(|(index, title)| (title.as_str(), plain(&row["cells"][index])));
         let ours = if self.is_wide { wide(self.kind, &row["object"]) } else { Vec::new() };
-        let ours = ours.into_iter().map(|(title, cell)| (title as &str, if cell.is_empty() { "<none>".into() } else { cell }));
+        let ours =
+            ours.into_iter().map(|(title, cell)| (title as &str, if cell.is_empty() { "<none>".into() } else { cell }));
         namespace.into_iter().chain(given).chain(ours)
     }
 }
@@ -49,7 +53,9 @@ fn joined(parts: impl Iterator<Item = String>) -> String {
 
 fn wide(kind: Kind, object: &Value) -> Vec<(&'static str, String)> {
     let (spec, status) = (&object["spec"], &object["status"]);
-    let images = |server: &Value| joined(items(&server["template"]["spec"]["containers"]).iter().map(|found| plain(&found["image"])));
+    let images = |server: &Value| {
+        joined(items(&server["template"]["spec"]["containers"]).iter().map(|found| plain(&found["image"])))
+    };
     let rooms = ["counters", "lists"].into_iter().flat_map(|field| status[field].as_object().into_iter().flatten());
     let room = joined(rooms.map(|(key, room)| {
         format!("{key}={}/{}", room["count"].as_i64().unwrap_or(items(&room["values"]).len() as i64), room["capacity"])

@@ -65,10 +65,7 @@ async fn targets(at: &Installation, args: &Args) -> Result<Vec<(Kind, Key)>> {
         manifests.sort_by_key(|manifest| manifest.kind == Kind::Namespace);
         let target = |manifest: &files::Manifest| {
             ensure!(!manifest.name().is_empty(), "it has no metadata.name, so delete it by the name that it was given");
-            Ok((
-                manifest.kind,
-                target::key(manifest.kind, manifest.namespace()?, manifest.name())?,
-            ))
+            Ok((manifest.kind, target::key(manifest.kind, manifest.namespace()?, manifest.name())?))
         };
         return manifests.iter().map(|manifest| target(manifest).with_context(|| manifest.to_string())).collect();
     }

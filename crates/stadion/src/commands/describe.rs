@@ -1,7 +1,10 @@
 //! `stadion describe`.
 
 use anyhow::Result;
-use kube::{Client, api::{GetParams, ListParams}};
+use kube::{
+    Client,
+    api::{GetParams, ListParams},
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 use stadion_api::{
@@ -69,16 +72,23 @@ async fn describe(client: &Client, kind: Kind, mut object: Value) -> String {
         ("Namespace".into(), metadata["namespace"].clone()),
         ("Created".into(), metadata["creationTimestamp"].clone()),
         ("Deleting".into(), metadata["deletionTimestamp"].clone()),
-        ("Owner".into(), owner.is_object().then(|| format!("{}/{}", text(&owner["kind"]), text(&owner["name"]))).into()),
+        (
+            "Owner".into(),
+            owner.is_object().then(|| format!("{}/{}", text(&owner["kind"]), text(&owner["name"]))).into(),
+        ),
         ("Labels".into(), metadata["labels"].clone()),
         ("Annotations".into(), metadata["annotations"].clone()),
     ];
     if kind == Kind::Secret {
         json::object_mut(&mut object["data"]).values_mut().for_each(|value| *value = "(hidden)".into());
     }
-    let fields = std::mem::take(json::object_mut(&mut object)).into_iter().filter(|(name, _)| name != "apiVersion" && name != "kind");
+    let fields = std::mem::take(json::object_mut(&mut object))
+        .into_iter()
+        .filter(|(name, _)| name != "apiVersion" && name != "kind");
     sections.extend(fields.map(|(name, value)| (name[..1].to_uppercase() + &name[1..], value)));
-    if kind == Kind::GameServer && let Ok(Some(mut pod)) = Remote::<Value>::of_kind(client, Kind::Pod).get(&key).await {
+    if kind == Kind::GameServer
+        && let Ok(Some(mut pod)) = Remote::<Value>::of_kind(client, Kind::Pod).get(&key).await
+    {
         sections.push(("Pod".into(), pod["status"].take()));
     }
 

@@ -77,7 +77,8 @@ pub fn open(paths: &[PathBuf]) -> Result<Vec<Source>> {
 }
 
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
-    let parsed = open(paths)?.into_iter().map(|Source(name, contents, may_be_empty)| parse(&name, contents, may_be_empty));
+    let parsed =
+        open(paths)?.into_iter().map(|Source(name, contents, may_be_empty)| parse(&name, contents, may_be_empty));
     Ok(parsed.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
@@ -117,10 +118,14 @@ pub fn parse(name: &str, source: impl Read, may_be_empty: bool) -> Result<Vec<Ma
     for manifest::Document { number, object } in documents {
         let origin = format!("{name}, document {number}");
         match classify(&object).with_context(|| origin.clone())? {
-            Some(kind) => manifests.push(Manifest { origin, usual_namespace: names::DEFAULT_NAMESPACE.into(), kind, object }),
+            Some(kind) => {
+                manifests.push(Manifest { origin, usual_namespace: names::DEFAULT_NAMESPACE.into(), kind, object })
+            }
             None => {
                 let (kind, name) = (text(&object["kind"]), text(&object["metadata"]["name"]));
-                let warning = format!("{origin}: skipped {kind} {name:?}, as that kind means nothing on one machine; on Kubernetes, use kubectl for it");
+                let warning = format!(
+                    "{origin}: skipped {kind} {name:?}, as that kind means nothing on one machine; on Kubernetes, use kubectl for it"
+                );
                 eprintln!("warning: {}", printable(&warning, ""));
             }
         }

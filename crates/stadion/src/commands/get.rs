@@ -119,7 +119,8 @@ impl Query<'_> {
         }
         if self.args.output == Some(Layout::Wide) {
             let separator = if request.uri().query().is_some() { '&' } else { '?' };
-            *request.uri_mut() = format!("{}{separator}includeObject=Object", request.uri()).parse().expect("it was a URI");
+            *request.uri_mut() =
+                format!("{}{separator}includeObject=Object", request.uri()).parse().expect("it was a URI");
         }
         request
     }
@@ -131,13 +132,15 @@ impl Query<'_> {
     }
 
     async fn call(&self, name: Option<&str>) -> Result<Value, RemoteError> {
-        let build = |to: Request| name.map_or_else(|| to.list(&self.list_params()), |name| to.get(name, &GetParams::default()));
+        let build =
+            |to: Request| name.map_or_else(|| to.list(&self.list_params()), |name| to.get(name, &GetParams::default()));
         let remote = Remote::<Value>::of_kind(&self.at.client, self.kind);
         remote.call(self.namespace, |to| build(to).map(|request| self.in_layout(request))).await
     }
 
     async fn fetch(&self) -> Result<Vec<Value>> {
-        let names = if self.keys.is_empty() { vec![None] } else { self.keys.iter().map(|key| Some(key.name())).collect() };
+        let names =
+            if self.keys.is_empty() { vec![None] } else { self.keys.iter().map(|key| Some(key.name())).collect() };
         Ok(futures::future::try_join_all(names.into_iter().map(|name| self.call(name))).await?)
     }
 
@@ -147,9 +150,11 @@ impl Query<'_> {
     }
 
     fn print_table(&self, tables: &[Value], follows_another: bool) -> Result<()> {
-        let (columns, mut rows) = (self.columns(&tables[0]), tables.iter().flat_map(|table| items(&table["rows"])).peekable());
+        let (columns, mut rows) =
+            (self.columns(&tables[0]), tables.iter().flat_map(|table| items(&table["rows"])).peekable());
         if rows.peek().is_none() {
-            let place = if self.namespace.is_empty() { String::new() } else { format!(" in namespace {}", self.namespace) };
+            let place =
+                if self.namespace.is_empty() { String::new() } else { format!(" in namespace {}", self.namespace) };
             eprintln!("No {} found{place}.", self.kind.plural());
             return Ok(());
         }

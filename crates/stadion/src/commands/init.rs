@@ -50,7 +50,8 @@ pub fn run(Args { name, image, port, protocol, no_sdk, buffer, mut command }: Ar
     }
     let annotations = if annotations.is_empty() { annotations } else { format!("\n  annotations:{annotations}") };
     let binding = if image.is_some() { "what the game binds" } else { "the game must bind $STADION_PORT_GAME instead" };
-    let command = if command.is_empty() { String::new() } else { format!("\n              command: {}", json!(command)) };
+    let command =
+        if command.is_empty() { String::new() } else { format!("\n              command: {}", json!(command)) };
     // As JSON, any text is one YAML value.
     let (quoted, image) = (json!(name), json!(image.as_deref().unwrap_or("none")));
     let (protocol, most) = (protocol.to_uppercase(), u32::from(buffer) * 10);
@@ -85,6 +86,8 @@ spec:
       bufferSize: {buffer} # Ready servers to keep beside those in a match
       maxReplicas: {most}"
     ))?;
-    eprintln!("Save this as fleet.yaml, then: stadion apply -f fleet.yaml && stadion allocate --fleet {name} --wait 5m");
+    eprintln!(
+        "Save this as fleet.yaml, then: stadion apply -f fleet.yaml && stadion allocate --fleet {name} --wait 5m"
+    );
     Ok(())
 }

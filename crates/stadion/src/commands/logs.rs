@@ -66,16 +66,18 @@ pub async fn run(at: &Installation, args: Args) -> Result<()> {
             (_, key) => return print(&at.client, &key, &args, "").await,
         },
     };
-    let servers = Remote::<GameServer>::new(&at.client).list(at.namespace(), &ListParams::default().labels(&selector)).await?;
+    let servers =
+        Remote::<GameServer>::new(&at.client).list(at.namespace(), &ListParams::default().labels(&selector)).await?;
     ensure!(!servers.is_empty(), Cause::NotFound.with(format!("no game server has the labels {selector}")));
     ensure!(
         !args.follow || servers.len() <= MOST_FOLLOWED,
         "{} servers match, and up to {MOST_FOLLOWED} can be followed: narrow it with -l",
         servers.len()
     );
-    let each = async |server: &GameServer| print(&at.client, &server.key(), &args, &format!("[{}] ", server.name())).await;
+    let each =
+        async |server: &GameServer| print(&at.client, &server.key(), &args, &format!("[{}] ", server.name())).await;
     let at_once = if args.follow { MOST_FOLLOWED } else { 1 };
-    let mut outcomes = std::pin::pin!(stream::iter(&servers).map(|server| each(server)).buffer_unordered(at_once));
+    let mut outcomes = std::pin::pin!(stream::iter(&servers).map(&each).buffer_unordered(at_once));
     while let Some(outcome) = outcomes.next().await {
         match outcome {
             Err(error) if output::is_closed(&error) => return Err(error),

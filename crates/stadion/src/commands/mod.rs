@@ -70,8 +70,12 @@ impl Command {
             Self::Scale(At { args, place }) => scale::run(&change(place).await?, args).await,
             Self::Logs(At { args, place }) => logs::run(&read(place).await?, args).await,
             Self::Delete(At { args, place }) => delete::run(&change(place).await?, args).await,
-            Self::Rollout(rollout::Action::Status(At { args, place })) => rollout::follow(&read(place).await?, args).await,
-            Self::Rollout(rollout::Action::Undo(At { args, place })) => rollout::undo(&change(place).await?, args).await,
+            Self::Rollout(rollout::Action::Status(At { args, place })) => {
+                rollout::follow(&read(place).await?, args).await
+            }
+            Self::Rollout(rollout::Action::Undo(At { args, place })) => {
+                rollout::undo(&change(place).await?, args).await
+            }
             Self::Why(At { args, place }) => why::run(&read(place).await?, args).await,
             Self::Dashboard(At { args, place }) => dashboard::run(read(place).await?, args).await,
         }

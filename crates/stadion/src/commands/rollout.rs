@@ -84,7 +84,10 @@ pub async fn follow(at: &Installation, StatusArgs { fleet, timeout }: StatusArgs
             output::line(&line)?;
             last_line = line;
         }
-        ensure!(timeout.is_none_or(|timeout| started.elapsed() < timeout), Cause::TimedOut.with(format!("fleet {name} is not yet rolled out; `stadion doctor` looks for the cause")));
+        ensure!(
+            timeout.is_none_or(|timeout| started.elapsed() < timeout),
+            Cause::TimedOut.with(format!("fleet {name} is not yet rolled out; `stadion doctor` looks for the cause"))
+        );
         sleep(POLL_PERIOD).await;
     }
 }

@@ -6,7 +6,12 @@ use kube::{
     api::{ListParams, Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use stadion_api::{autoscaler::FleetAutoscaler, kinds::Kind, meta::{Key, Object}, remote::Remote};
+use stadion_api::{
+    autoscaler::FleetAutoscaler,
+    kinds::Kind,
+    meta::{Key, Object},
+    remote::Remote,
+};
 
 use super::{output, target};
 use crate::installation::Installation;
@@ -48,6 +53,7 @@ pub async fn scale(client: &Client, kind: Kind, key: &Key, replicas: i32) -> Res
     Remote::<Value>::of_kind(client, kind).call::<Value>(key.namespace(), send).await?;
     // Whoever may scale need not be allowed to read autoscalers.
     let autoscalers = Remote::<FleetAutoscaler>::new(client).list(key.namespace(), &ListParams::default()).await;
-    let rival = autoscalers.into_iter().flatten().find(|found| kind == Kind::Fleet && found.spec.fleet_name == key.name());
+    let rival =
+        autoscalers.into_iter().flatten().find(|found| kind == Kind::Fleet && found.spec.fleet_name == key.name());
     Ok(rival.map(|rival| format!("the autoscaler {} sizes this fleet, and will undo the change", rival.name())))
 }

@@ -46,7 +46,8 @@ pub async fn run(args: Args) -> Result<()> {
     let server = ApiServer::in_memory(args.feature_gates).await;
     let (mut valid, mut skipped, mut problems) = (0, 0, Vec::new());
     for Source(name, mut source, may_be_empty) in files::open(&[args.paths, args.files].concat())? {
-        let mut report = |line: u64, message: &str| problems.push(output::printable(&format!("{name}:{line}: {message}"), ""));
+        let mut report =
+            |line: u64, message: &str| problems.push(output::printable(&format!("{name}:{line}: {message}"), ""));
         let mut bytes = Vec::new();
         source.read_to_end(&mut bytes)?;
         let outlined = match Outline::with_objects(&bytes) {
@@ -93,7 +94,8 @@ async fn check(client: &Client, kind: Kind, mut object: Value, gates: Gates) -> 
         faults.push(("metadata.namespace".into(), fault.into()));
     }
     if !kind.is_stored() {
-        let checked = admission::read_allocation(object).and_then(|read| admission::check_allocation(&read.spec, gates));
+        let checked =
+            admission::read_allocation(object).and_then(|read| admission::check_allocation(&read.spec, gates));
         let Problems(problems) = checked.err().unwrap_or_default();
         faults.extend(problems.into_iter().map(|problem| (problem.field, problem.message)));
         return Ok(faults);

@@ -36,7 +36,9 @@ pub struct Args {
 pub async fn run(at: &Installation, args: Args) -> Result<()> {
     let client = &at.client;
     let (kind, key) = target::one(&args.words, &[Kind::Fleet, Kind::GameServer], at.namespace())?;
-    if kind != Some(Kind::GameServer) && let Some(fleet) = Remote::<Fleet>::new(client).get(&key).await? {
+    if kind != Some(Kind::GameServer)
+        && let Some(fleet) = Remote::<Fleet>::new(client).get(&key).await?
+    {
         let progress = fleet.status.unwrap_or_default().progress;
         if let Some(failing) = progress.condition(Progress::FAILING).filter(|_| progress.holds(Progress::FAILING)) {
             eprintln!("The fleet is Failing. {}", printable(&failing.message, ""));
@@ -47,7 +49,8 @@ pub async fn run(at: &Installation, args: Args) -> Result<()> {
     let found = if kind == Some(Kind::Fleet) { None } else { of_server(client, &key).await? };
     let Some(ending) = found else {
         let (namespace, name) = (key.namespace(), key.name());
-        let message = format!("namespace {namespace} has nothing named {name:?}, and its fleets keep only their last endings");
+        let message =
+            format!("namespace {namespace} has nothing named {name:?}, and its fleets keep only their last endings");
         bail!(Cause::NotFound.with(message));
     };
     Ok(args.output.map_or_else(|| print_one(&ending), |format| format.print(&json::encode(&ending)))?)
@@ -61,7 +64,8 @@ async fn of_server(client: &Client, key: &Key) -> Result<Option<Ending>> {
             Ok(Some(Ending { server: name, node, reason, ..Ending::default() }))
         }
         Some(server) => {
-            let obstacle = server.annotation(names::OBSTACLE_ANNOTATION).map(|why| format!(", and cannot start: {why}"));
+            let obstacle =
+                server.annotation(names::OBSTACLE_ANNOTATION).map(|why| format!(", and cannot start: {why}"));
             bail!("{} has not ended: it is {}{}", key.name(), server.status.state, obstacle.unwrap_or_default())
         }
         None => {

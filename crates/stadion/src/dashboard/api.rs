@@ -46,7 +46,8 @@ impl IntoResponse for Refusal {
 }
 
 pub fn router(mirror: Arc<Mirror>) -> Router {
-    let overview = async |State(mirror): Shared, Query(filter): Query<overview::Filter>| Json(overview::of(&mirror, &filter));
+    let overview =
+        async |State(mirror): Shared, Query(filter): Query<overview::Filter>| Json(overview::of(&mirror, &filter));
     Router::new()
         .route("/api/overview", get(overview))
         .route("/api/servers/{namespace}/{name}", get(server))
@@ -66,7 +67,8 @@ async fn server(State(mirror): Shared, named: Named) -> Answer {
     let (client, key) = (&mirror.at.client, key(&mirror, named)?);
     let server = Remote::<GameServer>::new(client).get(&key).await?.context("This server is gone")?;
     let container = Some(server.spec.container.clone());
-    let params = LogParams { container, tail_lines: Some(LOG_LINES), limit_bytes: Some(LOG_BYTES), ..LogParams::default() };
+    let params =
+        LogParams { container, tail_lines: Some(LOG_LINES), limit_bytes: Some(LOG_BYTES), ..LogParams::default() };
     let request = kube::core::Request::new(Kind::Pod.path(key.namespace())).logs(key.name(), &params)?;
     let read_log = async {
         let mut log = Vec::new();
@@ -75,7 +77,8 @@ async fn server(State(mirror): Shared, named: Named) -> Answer {
     };
     let (log, events) = tokio::join!(read_log, describe::events(client, Kind::GameServer, &key));
     // As text, as a browser would round numbers this large.
-    let counters = server.status.counters.iter().map(|(key, counter)| (key, format!("{} of {}", counter.count, counter.capacity)));
+    let counters =
+        server.status.counters.iter().map(|(key, counter)| (key, format!("{} of {}", counter.count, counter.capacity)));
     Ok(Json(json!({
         "status": server.status,
         "counters": counters.collect::<Value>(),
@@ -97,11 +100,14 @@ struct Size {
 
 async fn resize(State(mirror): Shared, named: Named, Json(Size { replicas }): Json<Size>) -> Answer {
     let warning = scale::scale(&mirror.at.client, Kind::Fleet, &key(&mirror, named)?, replicas.try_into()?).await?;
-    Ok(Json(format!("Scaled to {replicas}{}", warning.map(|warning| format!(", but {warning}")).unwrap_or_default()).into()))
+    Ok(Json(
+        format!("Scaled to {replicas}{}", warning.map(|warning| format!(", but {warning}")).unwrap_or_default()).into(),
+    ))
 }
 
 async fn take_one(State(mirror): Shared, named: Named) -> Answer {
     let key = key(&mirror, named)?;
-    let (_, status) = allocate::send(&mirror.at.client, key.namespace(), &allocate::Args::for_fleet(key.name()).spec()).await?;
+    let (_, status) =
+        allocate::send(&mirror.at.client, key.namespace(), &allocate::Args::for_fleet(key.name()).spec()).await?;
     Ok(Json(allocate::summary(&status).into()))
 }

@@ -46,6 +46,8 @@ fn refusal(token: &str, request: &Request) -> Option<(StatusCode, &'static str)>
     }
     // Comparing digests takes a time that tells nothing of the token.
     let shown = sent("authorization").and_then(|value| value.strip_prefix("Bearer ")).unwrap_or_default();
-    (Sha256::digest(shown) != Sha256::digest(token))
-        .then_some((StatusCode::UNAUTHORIZED, "Open the whole address that `stadion dashboard` printed, with its token"))
+    (Sha256::digest(shown) != Sha256::digest(token)).then_some((
+        StatusCode::UNAUTHORIZED,
+        "Open the whole address that `stadion dashboard` printed, with its token",
+    ))
 }

@@ -71,7 +71,9 @@ impl From<GameServer> for Server {
             is_draining: server.is_draining(),
             address: status.ports.first().map(|first| format!("{host}:{}", first.port)).unwrap_or(host),
             created: server.created(),
-            room: counters.chain(status.lists.iter().map(|(key, list)| (key.clone(), list.count(), list.capacity))).collect(),
+            room: counters
+                .chain(status.lists.iter().map(|(key, list)| (key.clone(), list.count(), list.capacity)))
+                .collect(),
         }
     }
 }
@@ -116,7 +118,11 @@ impl Mirror {
     }
 }
 
-fn follow<K: Object, T: From<K> + Send + Sync + 'static>(at: &Installation, namespace: &str, tasks: &mut JoinSet<()>) -> Copies<T> {
+fn follow<K: Object, T: From<K> + Send + Sync + 'static>(
+    at: &Installation,
+    namespace: &str,
+    tasks: &mut JoinSet<()>,
+) -> Copies<T> {
     let (changes, (sender, copies)) =
         (Remote::<K>::new(&at.client).watch(namespace, watcher::Config::default()), watch::channel(BTreeMap::new()));
     tasks.spawn(async move {

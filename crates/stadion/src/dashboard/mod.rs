@@ -59,12 +59,17 @@ pub async fn run(at: Installation, args: Args) -> Result<()> {
         bound => bound.context("cannot listen on that port; --port 0 takes any that is free")?,
     };
     let (port, token) = (listener.local_addr()?.port(), uuid::Uuid::new_v4().simple().to_string());
-    eprintln!("Showing {}, until Ctrl-C. From another machine, first: ssh -L {port}:127.0.0.1:{port} THIS-ONE", at.title);
+    eprintln!(
+        "Showing {}, until Ctrl-C. From another machine, first: ssh -L {port}:127.0.0.1:{port} THIS-ONE",
+        at.title
+    );
 
     let mut tasks = JoinSet::new();
     let api = api::router(Mirror::start(at, namespace, &mut tasks).await);
-    let serve_file = |router: Router, (path, kind, contents)| router.route(path, get(([(header::CONTENT_TYPE, kind)], contents)));
-    let router = FILES.into_iter().fold(api, serve_file).layer(from_fn_with_state(Arc::from(token.as_str()), guard::check));
+    let serve_file =
+        |router: Router, (path, kind, contents)| router.route(path, get(([(header::CONTENT_TYPE, kind)], contents)));
+    let router =
+        FILES.into_iter().fold(api, serve_file).layer(from_fn_with_state(Arc::from(token.as_str()), guard::check));
     // Browsers send no fragment, so the token stays out of logs and referrers.
     let url = format!("http://127.0.0.1:{port}/#token={token}");
     output::line(&url)?;
@@ -95,6 +100,10 @@ async fn readable_namespace(at: &Installation, insists_on_all: bool) -> Result<S
 fn open_browser(url: &str) -> io::Result<NamedTempFile> {
     let mut signpost = tempfile::Builder::new().prefix("stadion-").suffix(".html").tempfile()?;
     write!(signpost, r#"<!doctype html><meta http-equiv="refresh" content="0; url={url}">"#)?;
-    tokio::process::Command::new("xdg-open").arg(signpost.path()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    tokio::process::Command::new("xdg-open")
+        .arg(signpost.path())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
     Ok(signpost)
 }

@@ -31,7 +31,8 @@ pub struct Filter {
 }
 
 pub fn of(mirror: &Mirror, filter: &Filter) -> Value {
-    let (fleets, servers, search) = (mirror.fleets.borrow(), mirror.servers.borrow(), filter.search.trim().to_lowercase());
+    let (fleets, servers, search) =
+        (mirror.fleets.borrow(), mirror.servers.borrow(), filter.search.trim().to_lowercase());
     let is_sought = |names: &[&str]| names.iter().any(|name| name.contains(&search));
     let is_listed = |server: &&Server| {
         is_sought(&[&server.name, &server.fleet, &server.namespace])
@@ -67,7 +68,8 @@ fn group(state: State) -> (char, &'static str) {
 
 fn fleet(mirror: &Mirror, fleet: &Fleet) -> Value {
     let (status, autoscalers) = (fleet.status.clone().unwrap_or_default(), mirror.autoscalers.borrow());
-    let autoscaler = autoscalers.values().find(|found| Key::new(found.namespace(), &found.spec.fleet_name) == fleet.key());
+    let autoscaler =
+        autoscalers.values().find(|found| Key::new(found.namespace(), &found.spec.fleet_name) == fleet.key());
     let progress = &status.progress;
     json!({
         "namespace": fleet.namespace(),
@@ -97,7 +99,9 @@ fn nodes<'a>(servers: impl Iterator<Item = &'a Server>) -> Value {
     }
     let mut nodes: Vec<_> = nodes.into_iter().collect();
     nodes.iter_mut().for_each(|(_, (cells, _))| cells.sort());
-    nodes.sort_by_cached_key(|(_, (cells, _))| std::cmp::Reverse((cells.partition_point(|cell| *cell == 'a'), cells.len())));
+    nodes.sort_by_cached_key(|(_, (cells, _))| {
+        std::cmp::Reverse((cells.partition_point(|cell| *cell == 'a'), cells.len()))
+    });
     let shown = nodes.iter().take(MOST_NODES).map(|(name, (cells, is_draining))| {
         json!({"name": name, "cells": String::from_iter(cells), "isDraining": is_draining})
     });
@@ -108,7 +112,8 @@ fn nodes<'a>(servers: impl Iterator<Item = &'a Server>) -> Value {
 fn endings(mirror: &Mirror) -> Value {
     let histories = mirror.histories.borrow();
     let all = histories.values().flat_map(|history| history.endings.iter().map(move |ending| (history, ending)));
-    let mut all: Vec<_> = all.map(|(history, ending)| (ending.timeline.last().map(|moment| moment.at), history, ending)).collect();
+    let mut all: Vec<_> =
+        all.map(|(history, ending)| (ending.timeline.last().map(|moment| moment.at), history, ending)).collect();
     all.sort_by_key(|(at, ..)| std::cmp::Reverse(*at));
     let mut others = 0;
     all.retain(|(.., ending)| {

@@ -44,7 +44,13 @@ fn of_policy(policy: &Policy, totals: &Totals) -> String {
         kind if let Some(room) = policy.room() => {
             let rooms = if kind == PolicyType::List { &totals.lists } else { &totals.counters };
             let now = rooms.get(&room.key).copied().unwrap_or_default();
-            format!("{} of {} {} are taken, and it keeps {} free", now.count, now.capacity, room.key, size(&room.buffer_size))
+            format!(
+                "{} of {} {} are taken, and it keeps {} free",
+                now.count,
+                now.capacity,
+                room.key,
+                size(&room.buffer_size)
+            )
         }
         PolicyType::Schedule if let Some(schedule) = &policy.schedule => {
             format!("{}, while its schedule is active", of_policy(&schedule.policy, totals))

@@ -24,7 +24,8 @@ async fn room(engine: &Cluster) -> Findings {
     let pods = engine.list(Kind::Pod).await?;
     let conditions = pods.iter().flat_map(|pod| items(&pod["status"]["conditions"]));
     let unplaced = conditions.filter(|condition| condition["reason"] == "Unschedulable");
-    let mut findings: BTreeSet<_> = unplaced.map(|condition| format!("A Pod waits, as {}", text(&condition["message"]))).collect();
+    let mut findings: BTreeSet<_> =
+        unplaced.map(|condition| format!("A Pod waits, as {}", text(&condition["message"]))).collect();
     let lacks_port = |server: &&Value| server["status"]["state"] == "PortAllocation";
     if let count @ 1.. = engine.list(Kind::GameServer).await?.iter().filter(lacks_port).count() {
         findings.insert(format!("{count} server(s) wait for a port: widen `stadion up --port-range`"));

@@ -15,7 +15,10 @@ use stadion_api::{
     names,
 };
 
-use crate::{commands::output, installation::{Home, Place, connect, has_kubeconfig}};
+use crate::{
+    commands::output,
+    installation::{Home, Place, connect, has_kubeconfig},
+};
 
 /// What is wrong, a sentence each. An error means that the check itself could not be made.
 type Findings = Result<Vec<String>>;
@@ -66,7 +69,8 @@ pub async fn run(place: Place, home: &Home) -> Result<()> {
         && (!has_kubeconfig() || (!is_kubectl_aimed && (home.is_chosen || connect(&home.folder).await.is_ok())));
     let namespace = place.namespace.clone().unwrap_or(names::SYSTEM_NAMESPACE.into());
     let at = if is_local { place.open_engine(&home.folder).await? } else { place.open_cluster().await? };
-    let (title, mut cluster) = (at.title, Cluster { client: at.client, namespace: namespace.clone(), deployments: Vec::new() });
+    let (title, mut cluster) =
+        (at.title, Cluster { client: at.client, namespace: namespace.clone(), deployments: Vec::new() });
     let deployments = cluster.get(&format!("/apis/apps/v1/namespaces/{namespace}/deployments")).await;
     let deployments = deployments.with_context(|| format!("cannot read {title}"))?;
     cluster.deployments = deployments.iter().flat_map(|found| items(&found["items"])).cloned().collect();

@@ -62,8 +62,7 @@ async fn objects(cluster: &Cluster) -> Findings {
             findings.push(format!("Fleet {} would roll: none of its sets has its template", fleet.key()));
         }
     }
-    let on_windows =
-        |server: &&GameServer| stadion_planning::pod::asks_for_windows(&server.spec.template["spec"]);
+    let on_windows = |server: &&GameServer| stadion_planning::pod::asks_for_windows(&server.spec.template["spec"]);
     let example = servers.iter().find(on_windows);
     findings.extend(example.map(|server| format!("{} runs on Windows, for which Stadion has no image", server.key())));
     Ok(findings)

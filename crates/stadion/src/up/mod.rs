@@ -11,12 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use stadion_api::pod::Transport;
 use stadion_control::{ControlPlane, HostPorts, Settings};
 use stadion_planning::ports::PortBook;
-use stadion_standalone::{
-    folder::DataFolder,
-    host,
-    runner::process,
-    server::ApiServer,
-};
+use stadion_standalone::{folder::DataFolder, host, runner::process, server::ApiServer};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 

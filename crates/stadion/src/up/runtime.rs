@@ -17,7 +17,10 @@ const PROCESSES: &str = "process: each container's command runs on this machine"
 pub async fn start(client: &Client, folder: &DataFolder, args: &Args) -> Result<(Box<dyn Send>, String)> {
     let (chosen, is_kept) = match args.runtime {
         Runtime::Simulated => {
-            return Ok((Box::new(simulated::start(client, &args.address).await?), "simulated: nothing really runs".into()));
+            return Ok((
+                Box::new(simulated::start(client, &args.address).await?),
+                "simulated: nothing really runs".into(),
+            ));
         }
         Runtime::Process => (Some(Process), false),
         Runtime::Container => (Some(Container), false),

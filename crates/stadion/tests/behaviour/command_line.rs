@@ -19,7 +19,9 @@ async fn with_lobby() -> Space {
 async fn allocate_takes_seats_safely_and_get_describe_and_logs_show_them() {
     let space = with_lobby().await;
     let seat = |flags: &str| {
-        let words = format!("allocate -l map=none -l agones.dev/fleet=lobby --state allocated,ready --wait 60s -o json {flags}");
+        let words = format!(
+            "allocate -l map=none -l agones.dev/fleet=lobby --state allocated,ready --wait 60s -o json {flags}"
+        );
         serde_json::from_str::<Value>(&space.stadion(&words).success()).unwrap()["status"].take()
     };
     let first = seat("--counter seats=2 --list players=ada --label map=pier --request-id one");
@@ -29,8 +31,17 @@ async fn allocate_takes_seats_safely_and_get_describe_and_logs_show_them() {
     assert_ne!(seat("--counter seats=1")["gameServerName"], name);
 
     let wide = space.stadion("get gs -l map=pier -o wide");
-    assert!(wide.errors.is_empty() && wide.out.lines().count() == 2 && wide.out.contains("seats=3/3,players=2/9"), "{}", wide.out);
-    assert!(space.stadion("get fleets,gs -o name").success().starts_with("fleet.agones.dev/lobby\ngameserver.agones.dev/lobby-"));
+    assert!(
+        wide.errors.is_empty() && wide.out.lines().count() == 2 && wide.out.contains("seats=3/3,players=2/9"),
+        "{}",
+        wide.out
+    );
+    assert!(
+        space
+            .stadion("get fleets,gs -o name")
+            .success()
+            .starts_with("fleet.agones.dev/lobby\ngameserver.agones.dev/lobby-")
+    );
     assert!(space.stadion("get fleet lobby -o wide --no-headers").success().starts_with("lobby "));
     let parts = ["Name:", "map: pier", "state: Allocated", "- ada", "Pod:", "Events:", "Ready for players"];
     until("it is described", async || {
@@ -40,11 +51,19 @@ async fn allocate_takes_seats_safely_and_get_describe_and_logs_show_them() {
     .await;
 
     let server = space.server_in(name, State::Allocated).await;
-    let (one, all) = (Running::start(&mut space.command(&format!("logs -f {name}"))), Running::start(&mut space.command("logs -f fleet/lobby")));
+    let (one, all) = (
+        Running::start(&mut space.command(&format!("logs -f {name}"))),
+        Running::start(&mut space.command("logs -f fleet/lobby")),
+    );
     one.prints("listens on").await;
     talk(&server, "knock").await;
     one.prints("knock").await;
-    assert!(all.prints("knock").await.lines().any(|line| line.starts_with(&format!("[{}] ", server.name())) && line.contains("knock")));
+    assert!(
+        all.prints("knock")
+            .await
+            .lines()
+            .any(|line| line.starts_with(&format!("[{}] ", server.name())) && line.contains("knock"))
+    );
 }
 
 #[tokio::test]

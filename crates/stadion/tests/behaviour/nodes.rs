@@ -47,7 +47,8 @@ async fn a_server_on_a_node_that_is_about_to_go_is_told_and_is_allocated_last() 
     node.change(json!({"spec": {"taints": null}})).await.unwrap();
     space.wait_for("a-doomed", "stays", |server: &GameServer| !server.is_draining()).await;
 
-    let notice = json!({"type": "Ready", "status": "False", "reason": "KubeletNotReady", "message": "node is shutting down"});
+    let notice =
+        json!({"type": "Ready", "status": "False", "reason": "KubeletNotReady", "message": "node is shutting down"});
     node.change_status(json!({"conditions": [notice]})).await;
     space.wait_for("a-doomed", "hears of a Spot machine's end", GameServer::is_draining).await;
 }

@@ -24,7 +24,11 @@ async fn a_match_outlives_the_engine_and_podmans_service_and_is_adopted() {
     until("the fleet says why", async || engine.run("why survivor").errors.contains("NoContainerEngine")).await;
     podman.start().await;
     let servers = space.fleet_has("survivor", 1, 1).await;
-    assert!(servers.iter().any(|server| server.name() == playing.name() && server.label("agones.dev/sdk-claimed").is_some()));
+    assert!(
+        servers
+            .iter()
+            .any(|server| server.name() == playing.name() && server.label("agones.dev/sdk-claimed").is_some())
+    );
     assert_eq!(containers_of(playing.name()), containers);
     until("its log goes on", async || {
         talk(&playing, "again").await;
@@ -32,7 +36,8 @@ async fn a_match_outlives_the_engine_and_podmans_service_and_is_adopted() {
     })
     .await;
     talk(&playing, "CRASH").await;
-    until("its end is known", async || engine.run(&format!("why {}", playing.name())).out.contains("Exit code: 1")).await;
+    until("its end is known", async || engine.run(&format!("why {}", playing.name())).out.contains("Exit code: 1"))
+        .await;
 }
 
 #[tokio::test]
@@ -44,7 +49,8 @@ async fn a_lost_supervisor_or_sandbox_ends_its_server_and_leaves_no_container() 
     }
     let uid = space.get::<Pod>("no-supervisor").await.unwrap().uid().to_owned();
     let children = std::fs::read_dir(format!("/proc/{}/task", engine.pid())).unwrap().flatten();
-    let children: String = children.map(|task| std::fs::read_to_string(task.path().join("children")).unwrap()).collect();
+    let children: String =
+        children.map(|task| std::fs::read_to_string(task.path().join("children")).unwrap()).collect();
     let is_its = |pid: &&str| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap().contains(&uid);
     let supervisor = children.split_whitespace().find(is_its).unwrap().parse().unwrap();
     kill_process(Pid::from_raw(supervisor).unwrap(), Signal::KILL).unwrap();

@@ -71,13 +71,16 @@ async fn images_are_pulled_by_policy_with_the_pods_secrets() {
     };
     space.create(fleet("private", 2, spec("studio/game:2", "IfNotPresent"))).await;
     space.create(fleet("never", 1, spec("studio/other:2", "Never"))).await;
-    for (name, cause) in [("private", "ErrImagePull: cannot pull the image 127.0.0.1:"), ("never", "ErrImageNeverPull")] {
+    for (name, cause) in [("private", "ErrImagePull: cannot pull the image 127.0.0.1:"), ("never", "ErrImageNeverPull")]
+    {
         until(cause, async || engine.run(&format!("why {name}")).errors.contains(cause)).await;
     }
 
     let logins = json!({"auths": {registry.address.to_string(): {"username": "studio", "password": "hush"}}});
     let files = json!({".dockerconfigjson": logins.to_string()});
-    space.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": files})).await;
+    space
+        .create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": files}))
+        .await;
     assert!(talk(&space.fleet_has("private", 2, 0).await[0], "hello").await.ends_with("hello"));
     assert_eq!(pulls.load(SeqCst), 1);
     for (name, policy, count) in [("cached", "IfNotPresent", 1), ("fresh", "Always", 2)] {

@@ -21,7 +21,8 @@ pub static LAYER: LazyLock<PathBuf> = LazyLock::new(|| {
         for name in sh cat wget httpd sleep test touch id hostname; do ln -s busybox root/bin/$name; done &&
         ldd "$0" | grep -o '/[^ ]*' | xargs cp -L --parents -t root && tar -C root -cf layer.tar . &&
         podman import -q -c 'ENTRYPOINT ["/bin/stadion", "demo-game"]' -c 'CMD ["--port=7654"]' layer.tar "$1""#;
-    Output::of(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_stadion"), IMAGE]).current_dir(&store), b"").success();
+    Output::of(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_stadion"), IMAGE]).current_dir(&store), b"")
+        .success();
     Path::new(&store).join("layer.tar")
 });
 
@@ -47,7 +48,12 @@ impl Podman {
     pub async fn start(&mut self) {
         let (socket, mut command) = (self.socket(), Command::new("podman"));
         let _ = fs::remove_file(&socket);
-        self.service = Some(Running::start(command.args(["system", "service", "--time=0", &format!("unix://{}", socket.display())])));
+        self.service = Some(Running::start(command.args([
+            "system",
+            "service",
+            "--time=0",
+            &format!("unix://{}", socket.display()),
+        ])));
         until("Podman listens", async || socket.exists()).await;
     }
 

@@ -1,13 +1,7 @@
 use std::fs;
 
 use serde_json::json;
-use stadion_api::{
-    game_server::State,
-    history::FleetHistory,
-    kinds::Kind,
-    meta::Object,
-    pod::Pod,
-};
+use stadion_api::{game_server::State, history::FleetHistory, kinds::Kind, meta::Object, pod::Pod};
 
 use crate::{
     podman::{IMAGE, Machine, containers_of, game},
@@ -41,8 +35,16 @@ async fn an_agones_fleet_runs_unchanged_beside_one_that_asks_for_processes() {
 async fn containers_share_a_network_and_volumes_and_get_their_settings() {
     let Machine { space, engine, .. } = &Machine::start().await;
     fs::write(engine.scratch().join("map"), "pier").unwrap();
-    space.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "rules"}, "data": {"mode": "duel"}})).await;
-    space.create(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": {"a": "hush"}})).await;
+    space
+        .create(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "rules"}, "data": {"mode": "duel"}}),
+        )
+        .await;
+    space
+        .create(
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": {"a": "hush"}}),
+        )
+        .await;
     let mount = |name: &str| json!({"name": name, "mountPath": format!("/{name}")});
     let mut spec = game();
     let pod = &mut spec["template"]["spec"];
@@ -86,7 +88,10 @@ async fn limits_hold_and_running_out_of_memory_is_told() {
     space.create(fleet("tight", 1, spec)).await;
     let playing = space.allocate(json!({})).await;
     let format = "{{.HostConfig.CpuQuota}}/{{.HostConfig.CpuPeriod}}";
-    assert_eq!(tool(&format!("podman inspect {} -f {format}", containers_of(playing.name())[1])).success(), "50000/100000\n");
+    assert_eq!(
+        tool(&format!("podman inspect {} -f {format}", containers_of(playing.name())[1])).success(),
+        "50000/100000\n"
+    );
     talk(&playing, "LEAK").await;
     let history = space.wait_for("tight", "has the ending", |found: &FleetHistory| !found.endings.is_empty()).await;
     assert!(history.endings[0].out_of_memory && history.endings[0].log.contains("LEAK"), "{history:?}");
@@ -105,13 +110,21 @@ async fn probes_health_pings_and_open_ports_are_seen_inside_the_pod() {
     space.create(game_server("silent", silent)).await;
     let probe = json!({"exec": {"command": ["test", "!", "-e", "/tmp/sick"]}, "periodSeconds": 1, "timeoutSeconds": 30, "failureThreshold": 1});
     space.create(game_server("probed", with("livenessProbe", probe))).await;
-    space.create(with_option(game_server("no-sdk", with("args", json!(["--port=7654", "--hold"]))), "ready-when", "port-open")).await;
+    space
+        .create(with_option(
+            game_server("no-sdk", with("args", json!(["--port=7654", "--hold"]))),
+            "ready-when",
+            "port-open",
+        ))
+        .await;
 
     space.server_in("silent", State::Unhealthy).await;
     space.server_in("no-sdk", State::Ready).await;
     space.server_in("probed", State::Ready).await;
     tool(&format!("podman exec {} touch /tmp/sick", containers_of("probed")[1])).success();
-    space.wait_for("probed", "has failed its probe", |pod: &Pod| format!("{pod:?}").contains("liveness probe failed")).await;
+    space
+        .wait_for("probed", "has failed its probe", |pod: &Pod| format!("{pod:?}").contains("liveness probe failed"))
+        .await;
 }
 
 #[tokio::test]
@@ -122,11 +135,17 @@ async fn a_pod_that_cannot_run_as_written_says_why() {
         let game = json!({"name": "game", "image": IMAGE, "volumeMounts": [{"name": "data", "mountPath": "/data"}]});
         json!({"volumes": [volume], "containers": [game]})
     };
-    space.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "rules"}, "data": {"a": "b"}})).await;
+    space
+        .create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "rules"}, "data": {"a": "b"}}))
+        .await;
     for (name, pod, cause) in [
         ("claim", mounted(json!({"persistentVolumeClaim": {"claimName": "a"}})), "not persistentVolumeClaim"),
         ("secret", mounted(json!({"secret": {"secretName": "absent"}})), r#"secret "absent" not found"#),
-        ("escape", mounted(json!({"configMap": {"name": "rules", "items": [{"key": "a", "path": "../../x"}]}})), "without `..`"),
+        (
+            "escape",
+            mounted(json!({"configMap": {"name": "rules", "items": [{"key": "a", "path": "../../x"}]}})),
+            "without `..`",
+        ),
         ("command", json!({"containers": [{"name": "game", "image": IMAGE, "command": ["/absent"]}]}), "/absent"),
         ("name", json!({"containers": [{"name": "game", "image": "../containers/json?"}]}), "InvalidImageName"),
     ] {

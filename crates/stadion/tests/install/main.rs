@@ -26,13 +26,19 @@ struct User(TempDir);
 impl User {
     fn shell(&self, line: &str) -> Command {
         let (home, mut shell) = (self.0.path(), Command::new("bash"));
-        shell.args(["-euo", "pipefail", "-c", line]).current_dir(home).env_remove("STADION_DATA_DIR").env_remove("KUBECONFIG");
+        shell
+            .args(["-euo", "pipefail", "-c", line])
+            .current_dir(home)
+            .env_remove("STADION_DATA_DIR")
+            .env_remove("KUBECONFIG");
         shell.env("PATH", format!("{}/bin:{}", home.display(), env!("PATH"))).env("XDG_DATA_HOME", home);
         shell.env("CARGO_INSTALL_ROOT", home).env("CARGO_TARGET_DIR", checkout().join("target/install"));
         for (setting, value) in [("OPT_LEVEL", "0"), ("LTO", "off"), ("CODEGEN_UNITS", "16")] {
             shell.env(format!("CARGO_PROFILE_RELEASE_{setting}"), value);
         }
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        {
             shell.env_remove(name);
         }
         shell.env("DOCKER_HOST", home.join("no-such.sock"));

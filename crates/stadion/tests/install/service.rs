@@ -12,7 +12,8 @@ pub async fn restarts_and_upgrades_end_no_match(user: &User) {
     let boot = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/install/boot");
     let machine = Running::start(&mut user.shell(&format!("exec unshare --mount '{boot}'")));
     let children = format!("/proc/{0}/task/{0}/children", machine.pid());
-    let is_init = |pid: &String| fs::read_to_string(format!("/proc/{}/comm", pid.trim())).is_ok_and(|name| name == "systemd\n");
+    let is_init =
+        |pid: &String| fs::read_to_string(format!("/proc/{}/comm", pid.trim())).is_ok_and(|name| name == "systemd\n");
     let init = eventually("systemd runs", async || fs::read_to_string(&children).ok().filter(is_init)).await;
     let run = async |line: &str| {
         let mut inside = std::process::Command::new("nsenter");

@@ -3,9 +3,9 @@
 mod autopilot;
 mod doctor;
 mod load;
-mod terraform;
 #[path = "../support/mod.rs"]
 mod support;
+mod terraform;
 
 use std::{cell::Cell, collections::HashSet, time::Duration};
 

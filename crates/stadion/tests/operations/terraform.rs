@@ -12,7 +12,8 @@ pub async fn check(space: &Space) {
     // The chart makes these itself.
     tool(&format!("kubectl -n {} delete serviceaccount/agones-sdk rolebinding/sdk", space.name)).success();
     let root = TempDir::new().unwrap();
-    std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy"), root.path().join("deploy")).unwrap();
+    std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy"), root.path().join("deploy"))
+        .unwrap();
     let module = json!({
         "source": "./deploy/terraform/stadion",
         "image": cluster_image(),
@@ -23,7 +24,11 @@ pub async fn check(space: &Space) {
         "demo": true,
     });
     let provider = json!({"helm": {"kubernetes": {"config_path": std::env::var("KUBECONFIG").unwrap()}}});
-    fs::write(root.path().join("main.tf.json"), json!({"provider": provider, "module": {"stadion": module}}).to_string()).unwrap();
+    fs::write(
+        root.path().join("main.tf.json"),
+        json!({"provider": provider, "module": {"stadion": module}}).to_string(),
+    )
+    .unwrap();
     let tofu = |words: &str| {
         let line = format!("tofu {words} -no-color");
         Output::of(Command::new("sh").args(["-c", &line]).current_dir(root.path()), b"").success()

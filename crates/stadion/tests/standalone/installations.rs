@@ -10,8 +10,12 @@ use crate::support::{Engine, Output, Space, demo_game, fleet, until, with_option
 #[tokio::test]
 async fn kubectls_cluster_is_used_unless_this_machine_has_had_an_engine() {
     let cluster = Engine::start(&["--runtime=simulated"]);
-    let mut config = stadion_api::manifest::read(fs::File::open(cluster.data().join("kubeconfig")).unwrap()).unwrap().remove(0).object;
-    let other = json!({"name": "system", "context": {"cluster": "stadion", "user": "stadion", "namespace": "agones-system"}});
+    let mut config = stadion_api::manifest::read(fs::File::open(cluster.data().join("kubeconfig")).unwrap())
+        .unwrap()
+        .remove(0)
+        .object;
+    let other =
+        json!({"name": "system", "context": {"cluster": "stadion", "user": "stadion", "namespace": "agones-system"}});
     config["contexts"].as_array_mut().unwrap().push(other);
     fs::write(cluster.scratch().join("config"), config.to_string()).unwrap();
     let run = |words: &str| {
@@ -43,7 +47,8 @@ async fn without_a_container_engine_the_greeting_the_fleet_and_the_doctor_say_so
     space.create(with_option(fleet("boxed", 1, demo_game(&[])), "runtime", "container")).await;
     assert!(engine.run("rollout status boxed --timeout 90s").failure().contains("no container engine answers at"));
     until("the doctor knows", async || engine.run("doctor").out.contains("Fleet default/boxed is Failing")).await;
-    let refusal = space.try_create(with_option(fleet("odd", 1, demo_game(&[])), "runtime", "docker")).await.unwrap_err();
+    let refusal =
+        space.try_create(with_option(fleet("odd", 1, demo_game(&[])), "runtime", "docker")).await.unwrap_err();
     assert!(refusal.to_string().contains("must be process or container"));
 
     space.create(fleet("plain", 1, demo_game(&[]))).await;

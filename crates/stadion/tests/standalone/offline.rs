@@ -13,12 +13,13 @@ fn validate_gives_file_and_line_for_each_mistake_however_the_file_was_saved() {
     let broken = sound.replace("containerPort", "containerport").replace("bufferSize: 2", "bufferSize: 0");
     let line_of = |text: &str| broken.lines().position(|line| line.contains(text)).unwrap() + 1;
     let utf16 = format!("\u{feff}{broken}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let reports = [broken.clone().into_bytes(), format!("\u{feff}{}", broken.replace('\n', "\r\n")).into(), utf16].map(|saved| {
-        fs::write(engine.scratch().join("fleet.yaml"), saved).unwrap();
-        let report = engine.run("validate fleet.yaml");
-        assert_eq!(report.code, Some(1));
-        report.out
-    });
+    let reports =
+        [broken.clone().into_bytes(), format!("\u{feff}{}", broken.replace('\n', "\r\n")).into(), utf16].map(|saved| {
+            fs::write(engine.scratch().join("fleet.yaml"), saved).unwrap();
+            let report = engine.run("validate fleet.yaml");
+            assert_eq!(report.code, Some(1));
+            report.out
+        });
     assert!(reports.iter().all(|report| *report == reports[0]));
     for expected in [
         format!("fleet.yaml:{}: spec.template.spec.ports[0].containerport: unknown field", line_of("containerport")),
@@ -36,7 +37,12 @@ fn validate_passes_the_examples_and_users_sound_manifests_and_no_others() {
     tool(&format!("{STADION} validate examples examples/demo examples/teeworlds")).success();
     for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/manifests")).unwrap().flatten() {
         let report = Output::of(Command::new(STADION).arg("validate").arg(entry.path()), b"");
-        assert_eq!(report.succeeded, !entry.file_name().to_string_lossy().starts_with("bad-"), "{entry:?}: {}", report.out);
+        assert_eq!(
+            report.succeeded,
+            !entry.file_name().to_string_lossy().starts_with("bad-"),
+            "{entry:?}: {}",
+            report.out
+        );
     }
 }
 

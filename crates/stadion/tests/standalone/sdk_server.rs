@@ -54,7 +54,12 @@ impl SdkServer {
     fn outcome(mut self) -> Output {
         let mut errors = String::new();
         self.log.read_to_string(&mut errors).unwrap();
-        Output { succeeded: self.process.wait().unwrap().success(), out: String::new(), errors }
+        Output {
+            code: output.status.code(),
+            succeeded: self.process.wait().unwrap().success(),
+            out: String::new(),
+            errors,
+        }
     }
 }
 

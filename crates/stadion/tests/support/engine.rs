@@ -40,7 +40,12 @@ impl Output {
         let _ = child.stdin.take().unwrap().write_all(input);
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { succeeded: output.status.success(), code: output.status.code(), out: text(output.stdout), errors: text(output.stderr) }
+        Self {
+            succeeded: output.status.success(),
+            code: output.status.code(),
+            out: text(output.stdout),
+            errors: text(output.stderr),
+        }
     }
 
     #[track_caller]
@@ -94,7 +99,11 @@ impl Engine {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_stadion"));
-        command.env("STADION_DATA_DIR", self.data()).env("ENGINE_ONLY", "secret").env_remove("FEATURE_GATES").env_remove("KUBECONFIG");
+        command
+            .env("STADION_DATA_DIR", self.data())
+            .env("ENGINE_ONLY", "secret")
+            .env_remove("FEATURE_GATES")
+            .env_remove("KUBECONFIG");
         command.current_dir(self.scratch());
         command
     }

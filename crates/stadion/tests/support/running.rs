@@ -15,7 +15,10 @@ impl Running {
     pub fn start(command: &mut Command) -> Self {
         let output = NamedTempFile::new().unwrap();
         let process = command.stdout(File::create(output.path()).unwrap()).spawn();
-        Self { process: process.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program())), output }
+        Self {
+            process: process.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program())),
+            output,
+        }
     }
 
     pub fn pid(&self) -> u32 {

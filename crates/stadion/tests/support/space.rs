@@ -69,7 +69,8 @@ impl Space {
 
     /// A `stadion` command about this namespace. Words are split at spaces.
     pub fn command(&self, words: &str) -> Command {
-        let mut command = self.engine.as_ref().map_or_else(|| Command::new(env!("CARGO_BIN_EXE_stadion")), Engine::command);
+        let mut command =
+            self.engine.as_ref().map_or_else(|| Command::new(env!("CARGO_BIN_EXE_stadion")), Engine::command);
         if self.engine.is_none() {
             command.arg("--kubeconfig").arg(std::env::var("KUBECONFIG").unwrap());
         }

@@ -14,6 +14,7 @@ async fn the_example_matchmaker_seats_more_pairs_than_there_are_ready_servers() 
     let matches = Output::of(&mut node, players.as_bytes()).success();
     assert_eq!(matches.lines().count(), 5);
     let servers = Space::of(&engine).await.fleet_has("demo", 3, 5).await;
-    let first = servers.iter().find(|server| server.annotation("players") == Some(r#"["player 0","player 1"]"#)).unwrap();
+    let first =
+        servers.iter().find(|server| server.annotation("players") == Some(r#"["player 0","player 1"]"#)).unwrap();
     assert!(matches.contains(&format!("player 0 and player 1 play on {} at 127.0.0.1:", first.name())), "{matches}");
 }

@@ -105,7 +105,9 @@ impl Contained {
 /// `None` unless it is known to have ended.
 async fn ending_of(docker: &Docker, id: &str) -> Option<Value> {
     match docker.get(&format!("/containers/{id}/json")).await {
-        Ok(mut found) => Some(found["State"].take()).filter(|state| state["Running"] == false && state["Paused"] != true),
+        Ok(mut found) => {
+            Some(found["State"].take()).filter(|state| state["Running"] == false && state["Paused"] != true)
+        }
         Err(error) => (error.kind() == io::ErrorKind::NotFound).then_some(Value::Null),
     }
 }

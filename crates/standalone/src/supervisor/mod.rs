@@ -13,7 +13,13 @@ pub(crate) mod protocol;
 pub mod sandbox;
 mod site;
 
-use std::{io, os::fd::AsFd, path::Path, sync::{Arc, OnceLock}, time::Duration};
+use std::{
+    io,
+    os::fd::AsFd,
+    path::Path,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures::future::{BoxFuture, join_all};
 use kube::Client;

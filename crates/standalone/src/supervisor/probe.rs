@@ -69,7 +69,9 @@ async fn check(container: Container<'_>, check: &Check) -> Result<(), Failure> {
         }
         Check::Connect(port) => Ok(connect(*port).await.map(drop)?),
         Check::Get { port: None, path, headers } => {
-            let ask = async { get(TcpStream::connect((Ipv4Addr::LOCALHOST, site.sdk_probe_port)).await?, path, headers).await };
+            let ask = async {
+                get(TcpStream::connect((Ipv4Addr::LOCALHOST, site.sdk_probe_port)).await?, path, headers).await
+            };
             match ask.await {
                 Ok(StatusCode::INTERNAL_SERVER_ERROR) => Err("the game stopped sending health pings".into()),
                 _ => Ok(()),

@@ -63,42 +63,30 @@ impl Run for Process {
 }
 
 /// A command with the container's environment, and nothing of ours.
-    pub fn command(container: Container, words: &[String]) -> io::Result<Command> {
-        let Program { search_path, working_folder, .. } = container.program;
-        if !working_folder.is_dir() {
-            return Err(io::Error::other(format!("workingDir {} is no folder", working_folder.display())));
-        }
-        let variables = container.variables();
-        let mut words = words.iter().map(|word| expand::text(word, &variables));
-        let name = words.next().unwrap_or_default();
-        let search_path = search_path.as_ref().or(variables.get("PATH")).map_or("", String::as_str);
-        let folders: Vec<PathBuf> =
-            if name.contains('/') { vec![PathBuf::new()] } else { std::env::split_paths(search_path).collect() };
-        let is_executable =
-            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-        let executable =
-            folders.iter().map(|folder| working_folder.join(folder).join(&name)).find(is_executable).ok_or_else(
-                || {
-                    let place = if name.contains('/') {
-                        format!("from {}", working_folder.display())
-                    } else {
-                        "on the PATH".into()
-                    };
-                    io::Error::other(format!("no executable file {name:?} was found {place}"))
-                },
-            )?;
-        let run_as = container.pod.launch.run_as;
-        // `stadion` is a link in the data folder, which another user cannot follow.
-        let mut command = Command::new(if run_as.is_some() { executable.canonicalize()? } else { executable.clone() });
-        command.arg0(executable);
-        run_as.inspect(|account| _ = command.uid(account.uid).gid(account.gid));
-        command
-            .args(words)
-            .env_clear()
-            .envs(&variables)
-            .current_dir(working_folder)
-            .stdin(Stdio::null())
-            .process_group(0);
-        Ok(command)
+pub fn command(container: Container, words: &[String]) -> io::Result<Command> {
+    let Program { search_path, working_folder, .. } = container.program;
+    if !working_folder.is_dir() {
+        return Err(io::Error::other(format!("workingDir {} is no folder", working_folder.display())));
     }
-
+    let variables = container.variables();
+    let mut words = words.iter().map(|word| expand::text(word, &variables));
+    let name = words.next().unwrap_or_default();
+    let search_path = search_path.as_ref().or(variables.get("PATH")).map_or("", String::as_str);
+    let folders: Vec<PathBuf> =
+        if name.contains('/') { vec![PathBuf::new()] } else { std::env::split_paths(search_path).collect() };
+    let is_executable =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let executable =
+        folders.iter().map(|folder| working_folder.join(folder).join(&name)).find(is_executable).ok_or_else(|| {
+            let place =
+                if name.contains('/') { format!("from {}", working_folder.display()) } else { "on the PATH".into() };
+            io::Error::other(format!("no executable file {name:?} was found {place}"))
+        })?;
+    let run_as = container.pod.launch.run_as;
+    // `stadion` is a link in the data folder, which another user cannot follow.
+    let mut command = Command::new(if run_as.is_some() { executable.canonicalize()? } else { executable.clone() });
+    command.arg0(executable);
+    run_as.inspect(|account| _ = command.uid(account.uid).gid(account.gid));
+    command.args(words).env_clear().envs(&variables).current_dir(working_folder).stdin(Stdio::null()).process_group(0);
+    Ok(command)
+}

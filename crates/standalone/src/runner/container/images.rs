@@ -50,7 +50,8 @@ impl Images {
     ) -> Result<(), Obstacle> {
         let (name, image) = (text(&container["name"]), text(&container["image"]));
         let full = with_tag(image).ok_or_else(|| {
-            let advice = "to run `command` on this machine instead, annotate the Fleet with stadion.dev/runtime: process";
+            let advice =
+                "to run `command` on this machine instead, annotate the Fleet with stadion.dev/runtime: process";
             Obstacle::new(name, "InvalidImageName", format!("{image:?} is no image's name; {advice}"))
         })?;
         let is_here = docker.has_image(&full).await.map_err(|error| Obstacle::new(name, "ImageInspectError", error))?;

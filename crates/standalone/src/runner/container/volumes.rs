@@ -48,7 +48,8 @@ fn mounts_of(container: &Value) -> impl Iterator<Item = &Value> {
 impl Volumes {
     pub fn mounts(&self, container: &Value) -> Result<Vec<Value>, String> {
         let mount = |mount: &Value| {
-            let (root, is_read_only) = self.0.get(text(&mount["name"])).ok_or_else(|| io::Error::other("no such volume"))?;
+            let (root, is_read_only) =
+                self.0.get(text(&mount["name"])).ok_or_else(|| io::Error::other("no such volume"))?;
             if !text(&mount["subPathExpr"]).is_empty() {
                 return Err(io::Error::other("subPathExpr does not work on one machine: use subPath"));
             }
@@ -71,7 +72,9 @@ async fn make(client: &Client, pod: &Value, volume: &Value, own: &Path) -> io::R
         Some(("configMap", source)) => (Kind::ConfigMap, source, text(&source["name"])),
         Some(("secret", source)) => (Kind::Secret, source, text(&source["secretName"])),
         Some((other, _)) => {
-            return Err(io::Error::other(format!("one machine has emptyDir, hostPath, configMap and secret, not {other}")));
+            return Err(io::Error::other(format!(
+                "one machine has emptyDir, hostPath, configMap and secret, not {other}"
+            )));
         }
     };
     let key = Key::new(text(&pod["metadata"]["namespace"]), name);

@@ -12,10 +12,19 @@ use stadion_api::{
     remote::Remote,
 };
 
-use crate::{host, runner::POD_IP, supervisor::protocol::{HOST_IP_VARIABLE, POD_IP_VARIABLE, Variable}};
+use crate::{
+    host,
+    runner::POD_IP,
+    supervisor::protocol::{HOST_IP_VARIABLE, POD_IP_VARIABLE, Variable},
+};
 
 /// In order: a later variable replaces an earlier one of its name.
-pub async fn resolve(client: &Client, pod: &Value, container: &Value, runtime: Runtime) -> Result<Vec<Variable>, String> {
+pub async fn resolve(
+    client: &Client,
+    pod: &Value,
+    container: &Value,
+    runtime: Runtime,
+) -> Result<Vec<Variable>, String> {
     let namespace = text(&pod["metadata"]["namespace"]);
     let mut variables = Vec::new();
     for source in items(&container["envFrom"]) {
@@ -34,7 +43,10 @@ pub async fn resolve(client: &Client, pod: &Value, container: &Value, runtime: R
             continue;
         };
         if let (Runtime::Container, Some(address)) = (runtime, late_address(text(&reference["fieldPath"]))) {
-            variables.extend([Variable::literal(address, ""), Variable { expands: true, ..Variable::literal(name, &format!("$({address})")) }]);
+            variables.extend([
+                Variable::literal(address, ""),
+                Variable { expands: true, ..Variable::literal(name, &format!("$({address})")) },
+            ]);
             continue;
         }
         let value = match source.as_str() {

@@ -31,7 +31,12 @@ use crate::{
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// `since` is when the Pod began to wait.
-pub(super) async fn prepare(machine: &Machine, slim: &Pod, folder: &PodFolder, since: Instant) -> Result<Launch, Obstacle> {
+pub(super) async fn prepare(
+    machine: &Machine,
+    slim: &Pod,
+    folder: &PodFolder,
+    since: Instant,
+) -> Result<Launch, Obstacle> {
     let pod = Remote::<Value>::of_kind(&machine.client, Kind::Pod).get(&slim.key()).await.map_err(Obstacle::general)?;
     let pod =
         pod.filter(|pod| pod["metadata"]["uid"] == slim.uid()).ok_or_else(|| Obstacle::general("the Pod is gone"))?;
@@ -136,7 +141,8 @@ async fn as_containers(
     programs: &mut [Program],
     since: Instant,
 ) -> Result<SandboxPlan, Obstacle> {
-    let (docker, _) = Docker::find(&machine.sockets).await.map_err(|why| Obstacle::new("", "NoContainerEngine", why))?;
+    let (docker, _) =
+        Docker::find(&machine.sockets).await.map_err(|why| Obstacle::new("", "NoContainerEngine", why))?;
     let volumes = volumes::provide(&machine.client, pod, folder).await.map_err(Obstacle::general)?;
     for (program, (spec, _)) in programs.iter_mut().zip(containers(pod)) {
         if program.role != Role::SdkServer {

@@ -98,7 +98,12 @@ pub async fn start_as(
     start_with(client, folder, address, Settings { run_as, runtime: Runtime::Process, sockets: Vec::new() }).await
 }
 
-pub async fn start_with(client: &Client, folder: &DataFolder, address: &str, settings: Settings) -> Result<Runner, StartError> {
+pub async fn start_with(
+    client: &Client,
+    folder: &DataFolder,
+    address: &str,
+    settings: Settings,
+) -> Result<Runner, StartError> {
     let Settings { run_as, runtime, sockets } = settings;
     let kubelet = Kubelet::new(client, runtime.name(), address);
     kubelet.clear_other_runtimes(client).await?;
@@ -185,7 +190,8 @@ impl Dispatcher {
 pub async fn runtime_in_use(client: &Client) -> Result<Option<Runtime>, RemoteError> {
     let node = Remote::<Node>::new(client).get(&Key::new("", NODE_NAME)).await?;
     let Some(last) = node.and_then(|node| node.label(RUNTIME_LABEL)?.parse().ok()) else { return Ok(None) };
-    let relies_on_it = |pod: &Pod| pod.status.phase != Phase::Pending && ServerOptions::of(pod.annotations()).runtime.is_none();
+    let relies_on_it =
+        |pod: &Pod| pod.status.phase != Phase::Pending && ServerOptions::of(pod.annotations()).runtime.is_none();
     Ok(Remote::<Pod>::new(client).list("", &Default::default()).await?.iter().any(relies_on_it).then_some(last))
 }
 

@@ -8,14 +8,20 @@ use stadion_api::{
     pod::{Condition, ContainerPort, ContainerState, ContainerStatus, Node, Phase, Pod, PodStatus, Transport},
     remote::Remote,
 };
-use tokio::{sync::{mpsc, watch}, time::Instant};
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
 
 use super::{
-    Machine, NODE_NAME,
-    launch,
+    Machine, NODE_NAME, launch,
     link::{self, Link},
 };
-use crate::{folder::PodFolder, host, runner::{Obstacle, container::Mapping}};
+use crate::{
+    folder::PodFolder,
+    host,
+    runner::{Obstacle, container::Mapping},
+};
 
 /// How often a Pod that cannot start looks again: its port or its ConfigMap may have turned up.
 const RECHECK_PERIOD: Duration = Duration::from_secs(1);
@@ -201,7 +207,8 @@ pub fn mappings(pod: &Pod) -> Vec<Mapping> {
     let public = public_ports(pod);
     let mapping = |port: &ContainerPort| {
         let (inner, transport) = (port.container_port, port.protocol);
-        let outer = if port.host_port == 0 { *public.values().find(|number| **number == inner)? } else { port.host_port };
+        let outer =
+            if port.host_port == 0 { *public.values().find(|number| **number == inner)? } else { port.host_port };
         Some(Mapping { outer, inner, transport })
     };
     pod.ports().filter_map(mapping).collect()
@@ -214,14 +221,16 @@ pub fn public_ports(pod: &Pod) -> BTreeMap<String, u16> {
 
 /// What a person at the terminal should hear of.
 fn trouble(status: &PodStatus) -> Option<String> {
-    let of_container =
-        |container: &ContainerStatus| {
-            let (name, state) = (&container.name, &container.state);
-            let waiting = state.waiting.as_ref().filter(|waiting| !waiting.message.is_empty() && waiting.reason != Obstacle::PULLING);
-            let failed = state.terminated.as_ref().filter(|ending| ending.exit_code != 0 && status.reason.is_empty());
-            waiting.map(|waiting| format!("container {name} cannot start: {}", waiting.message)).or(failed
+    let of_container = |container: &ContainerStatus| {
+        let (name, state) = (&container.name, &container.state);
+        let waiting =
+            state.waiting.as_ref().filter(|waiting| !waiting.message.is_empty() && waiting.reason != Obstacle::PULLING);
+        let failed = state.terminated.as_ref().filter(|ending| ending.exit_code != 0 && status.reason.is_empty());
+        waiting
+            .map(|waiting| format!("container {name} cannot start: {}", waiting.message))
+            .or(failed
                 .map(|ending| format!("container {name} exited with code {}: {}", ending.exit_code, ending.message)))
-        };
+    };
     let unmet = status.conditions.iter().find(|condition| !condition.message.is_empty());
     let mut containers = status.container_statuses.iter().chain(&status.init_container_statuses);
     unmet.map(|condition| condition.message.clone()).or_else(|| containers.find_map(of_container))
