@@ -54,12 +54,8 @@ impl SdkServer {
     fn outcome(mut self) -> Output {
         let mut errors = String::new();
         self.log.read_to_string(&mut errors).unwrap();
-        Output {
-            code: output.status.code(),
-            succeeded: self.process.wait().unwrap().success(),
-            out: String::new(),
-            errors,
-        }
+        let status = self.process.wait().unwrap();
+        Output { succeeded: status.success(), code: status.code(), out: String::new(), errors }
     }
 }
 
