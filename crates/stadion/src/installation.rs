@@ -61,14 +61,25 @@ impl Place {
         self.kubeconfig.is_some() || self.context.is_some()
     }
 
-    /// An engine that is down is never replaced by a cluster, or a command meant for it would change that instead.
+    /// An engine that is down is never replaced by a cluster, or a command meant for it would reach that instead.
+    fn is_local(&self, home: &Home) -> bool {
+        !self.names_a_cluster() && (home.is_chosen || home.folder.kubeconfig().exists() || !has_kubeconfig())
+    }
+
     pub async fn open(self, home: &Home) -> Result<Installation> {
-        let is_local = home.is_chosen || home.folder.kubeconfig().exists() || !has_kubeconfig();
-        if self.names_a_cluster() || !is_local {
-            self.open_cluster().await
-        } else {
-            self.open_engine(&home.folder).await
-        }
+        if self.is_local(home) { self.open_engine(&home.folder).await } else { self.open_cluster().await }
+    }
+
+    /// Says which, on standard error so that a pipe gets only the result.
+    pub async fn open_to_change(self, home: &Home) -> Result<Installation> {
+        ensure!(
+            self.is_local(home) || self.names_a_cluster() || env::var_os("KUBECONFIG").is_some(),
+            Cause::Unreachable.with(
+                "no engine is running here: start one with `stadion up`. To change kubectl's cluster, name it with \
+                 --context, --kubeconfig or KUBECONFIG"
+            )
+        );
+        self.open(home).await.inspect(|found| eprintln!("Changing {}", found.title))
     }
 
     pub async fn open_engine(self, folder: &DataFolder) -> Result<Installation> {
@@ -98,11 +109,6 @@ impl Place {
 impl Installation {
     pub fn namespace(&self) -> &str {
         self.chosen_namespace.as_deref().unwrap_or(&self.usual_namespace)
-    }
-
-    /// On standard error, so that a pipe gets only the result.
-    pub fn announce_change(&self) {
-        eprintln!("Changing {}", self.title);
     }
 }
 

@@ -38,7 +38,7 @@ pub fn usual_sockets() -> Vec<PathBuf> {
     ["/var/run/docker.sock".into()].into_iter().chain(rootless).chain(["/run/podman/podman.sock".into()]).collect()
 }
 
-fn escaped(text: &str) -> impl std::fmt::Display {
+pub(crate) fn escaped(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
 }
 

@@ -108,6 +108,11 @@ impl PodFolder {
         self.0.join("sandbox")
     }
 
+    /// It exists once the Pod's containers have been removed.
+    pub fn cleared(&self) -> PathBuf {
+        self.0.join("cleared")
+    }
+
     pub fn volumes(&self) -> PathBuf {
         self.sandbox().join(crate::supervisor::sandbox::VOLUMES)
     }

@@ -21,6 +21,7 @@ resource "terraform_data" "pushed" {
   # The command is fixed, and every value reaches it as a variable.
   provisioner "local-exec" {
     command     = <<-END
+      own=$(mktemp -d) && trap 'rm -r "$own"' EXIT && export REGISTRY_AUTH_FILE="$own/auth.json"
       printenv TOKEN | skopeo login --username oauth2accesstoken --password-stdin "$REGISTRY" &&
         skopeo copy "docker-archive:$ARCHIVE" "docker://$IMAGE"
     END

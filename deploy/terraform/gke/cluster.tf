@@ -9,7 +9,8 @@ data "google_container_engine_versions" "version" {
 
 locals {
   offered      = data.google_container_engine_versions.version
-  node_version = local.has_channel ? try(local.offered.release_channel_latest_version[local.cluster.releaseChannel], null) : local.offered.latest_node_version
+  node_version = var.node_version != null ? var.node_version : local.latest
+  latest       = local.has_channel ? try(local.offered.release_channel_latest_version[local.cluster.releaseChannel], null) : local.offered.latest_node_version
 }
 
 resource "google_container_cluster" "primary" {
@@ -22,6 +23,12 @@ resource "google_container_cluster" "primary" {
   # GKE cannot make a cluster without a pool, so its own is small and goes at once.
   initial_node_count       = 1
   remove_default_node_pool = true
+  dynamic "node_config" {
+    for_each = var.create_node_service_account ? [1] : []
+    content {
+      service_account = local.node_account
+    }
+  }
 
   network         = local.cluster.network
   subnetwork      = local.cluster.subnetwork
@@ -66,6 +73,9 @@ resource "google_container_cluster" "primary" {
   }
 
   lifecycle {
+    # It is about that first pool, and a change would replace the cluster.
+    ignore_changes = [node_config]
+
     precondition {
       condition     = can(coalesce(local.node_version))
       error_message = "GKE offers no version ${local.cluster.kubernetesVersion} in ${local.location} on the channel ${local.cluster.releaseChannel}: change cluster.kubernetesVersion."

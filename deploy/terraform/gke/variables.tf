@@ -94,6 +94,12 @@ variable "create_node_service_account" {
   default     = false
 }
 
+variable "node_version" {
+  description = "Holds every pool at this version. Without it, any apply may upgrade the nodes, which ends their matches."
+  type        = string
+  default     = null
+}
+
 variable "deletion_protection" {
   description = "Whether to refuse to destroy the cluster."
   type        = bool

@@ -61,7 +61,7 @@ impl Command {
     /// `outer` came before the command's name.
     pub async fn run(self, outer: Place, home: &Home) -> Result<()> {
         let read = async |place: Place| place.or(outer.clone()).open(home).await;
-        let change = async |place: Place| read(place).await.inspect(|found| found.announce_change());
+        let change = async |place: Place| place.or(outer.clone()).open_to_change(home).await;
         match self {
             Self::Apply(At { args, place }) => apply::run(&change(place).await?, args).await,
             Self::Get(At { args, place }) => get::run(&read(place).await?, args).await,

@@ -17,7 +17,7 @@ use stadion_api::{
 
 use crate::{
     commands::output,
-    installation::{Home, Place, connect, has_kubeconfig},
+    installation::{Home, Place, has_kubeconfig},
 };
 
 /// What is wrong, a sentence each. An error means that the check itself could not be made.
@@ -64,9 +64,7 @@ fn title(object: &Value) -> String {
 }
 
 pub async fn run(place: Place, home: &Home) -> Result<()> {
-    let is_kubectl_aimed = std::env::var_os("KUBECONFIG").is_some();
-    let is_local = !place.names_a_cluster()
-        && (!has_kubeconfig() || (!is_kubectl_aimed && (home.is_chosen || connect(&home.folder).await.is_ok())));
+    let is_local = !place.names_a_cluster() && (home.is_chosen || !has_kubeconfig());
     let namespace = place.namespace.clone().unwrap_or(names::SYSTEM_NAMESPACE.into());
     let at = if is_local { place.open_engine(&home.folder).await? } else { place.open_cluster().await? };
     let (title, mut cluster) =
@@ -80,7 +78,9 @@ pub async fn run(place: Place, home: &Home) -> Result<()> {
         _ if deployments.is_none() => {
             (title, machine::check(&cluster, is_local.then_some(&home.folder)).await, "No problem found.")
         }
-        None => bail!("neither Agones nor Stadion is in {namespace} on {title}; -n names another namespace"),
+        None => bail!(
+            "neither Agones nor Stadion is in {namespace} on {title}; -n names another namespace, and --data-dir an engine"
+        ),
         Some(controller) => {
             let chart = text(&controller["metadata"]["labels"]["chart"]);
             let found = format!("{chart} in {namespace} on {title}");

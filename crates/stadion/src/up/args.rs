@@ -70,7 +70,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Runtime {
-    /// Containers if Docker or Podman answers, and else processes. It keeps to its last choice while that has servers
+    /// Containers if Docker or Podman answers, and else processes. It keeps to its last choice while a fleet relies on it
     Auto,
     /// Run each container's image, with Docker or Podman
     Container,

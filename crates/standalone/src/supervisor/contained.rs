@@ -21,12 +21,14 @@ use super::{
 };
 use crate::{
     docker::{self, Docker},
-    host::ProcessId,
+    host::{self, ProcessId},
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// After this, what could not be killed is left to the engine's own clearing up.
 const KILL_PATIENCE: Duration = Duration::from_secs(20);
+/// What the container engine may itself take to start a command.
+const EXEC_OVERHEAD: Duration = Duration::from_secs(2);
 const KILLED: i32 = 137;
 
 pub struct Contained {
@@ -34,6 +36,7 @@ pub struct Contained {
     id: String,
     /// Its `State`, once it has ended.
     ending: Option<Value>,
+    earlier_kills: Option<u64>,
     _output: JoinSet<()>,
 }
 
@@ -54,7 +57,10 @@ impl Run for Contained {
         let ((reader, writer), mut output) = (tokio::io::duplex(16 << 10), JoinSet::new());
         output.spawn(relay_output(docker.clone(), id.clone(), attach(docker, &id).await?, writer));
         docker.post(&format!("/containers/{id}/start"), &Value::Null).await?;
-        Ok((Self { sandbox, id, ending: None, _output: output }, Box::new(reader)))
+        Ok((
+            Self { sandbox, id, ending: None, earlier_kills: host::out_of_memory_kills(), _output: output },
+            Box::new(reader),
+        ))
     }
 
     fn identity(&self) -> (String, Option<ProcessId>) {
@@ -76,10 +82,13 @@ impl Run for Contained {
     }
 
     async fn ask_to_stop(&mut self) {
-        self.signal("SIGTERM").await;
+        let found = self.sandbox.docker.get(&format!("/containers/{}/json", self.id)).await.unwrap_or_default();
+        let of_image = found["Config"]["StopSignal"].as_str().filter(|name| name.starts_with(char::is_alphanumeric));
+        self.signal(of_image.unwrap_or("SIGTERM")).await;
     }
 
     async fn finish(&mut self) -> io::Result<Exit> {
+        let has_ended_by_itself = self.ending.is_some();
         let kill = async {
             if self.ending.is_none() {
                 self.signal("SIGKILL").await;
@@ -89,13 +98,16 @@ impl Run for Contained {
         let _ = timeout(KILL_PATIENCE, kill).await;
         let state = self.ending.take().unwrap_or_default();
         let code = state["ExitCode"].as_i64().map_or(KILLED, |code| code as i32);
-        Ok(Exit { code, is_out_of_memory: state["OOMKilled"] == true })
+        // Podman does not always notice.
+        let was_victim = has_ended_by_itself && code == KILLED && host::out_of_memory_kills() > self.earlier_kills;
+        Ok(Exit { code, is_out_of_memory: state["OOMKilled"] == true || was_victim })
     }
 }
 
 impl Contained {
     async fn signal(&self, signal: &str) {
-        let (docker, path) = (&self.sandbox.docker, format!("/containers/{}/kill?signal={signal}", self.id));
+        let (docker, path) =
+            (&self.sandbox.docker, format!("/containers/{}/kill?signal={}", self.id, docker::escaped(signal)));
         while docker.post(&path, &Value::Null).await.is_err() && ending_of(docker, &self.id).await.is_none() {
             sleep(RETRY_PAUSE).await;
         }
@@ -143,14 +155,25 @@ async fn unframe(frames: Body, log: &mut DuplexStream) -> io::Result<()> {
     }
 }
 
-/// Runs a command in the container, and returns its exit code. `None` if the container engine cannot tell.
-pub async fn execute(container: Container<'_>, sandbox: &Sandbox, words: &[String]) -> Option<i64> {
+/// Runs a command in the container. `None` if the container engine cannot tell how it went.
+pub async fn execute(
+    container: Container<'_>,
+    sandbox: &Sandbox,
+    words: &[String],
+    limit: Duration,
+) -> Option<Result<(), String>> {
     let (docker, variables) = (&sandbox.docker, container.variables());
     let words: Vec<_> = words.iter().map(|word| expand::text(word, &variables)).collect();
     let path = format!("/containers/{}/exec", sandbox.name_of(&container.program.name));
     let made = docker.post(&path, &json!({"Cmd": words, "AttachStdout": true, "AttachStderr": true})).await.ok()?;
     let path = format!("/exec/{}", text(&made["Id"]));
     let mut output = docker.stream(&format!("{path}/start"), &json!({})).await.ok()?;
-    while let Some(Ok(_)) = output.frame().await {}
-    docker.get(&format!("{path}/json")).await.ok().filter(|found| found["Running"] == false)?["ExitCode"].as_i64()
+    let is_late =
+        timeout(limit + EXEC_OVERHEAD, async { while let Some(Ok(_)) = output.frame().await {} }).await.is_err();
+    let found = docker.get(&format!("{path}/json")).await.ok()?;
+    match found["ExitCode"].as_i64().filter(|_| found["Running"] == false) {
+        Some(0) => Some(Ok(())),
+        Some(code) => Some(Err(format!("exit status: {code}"))),
+        None => is_late.then(|| Err("it took too long".into())),
+    }
 }

@@ -118,6 +118,7 @@ async fn open_site(pod: &Arc<Pod>) -> Option<SdkListeners> {
         pause = (pause * 2).min(Duration::from_secs(60));
     };
     if let Some(sandbox) = pod.site.get_or_init(|| site).sandbox.clone() {
+        sandbox.expect_tenants().await;
         pod.board.set_ip(&sandbox.ip);
         let pod = pod.clone();
         tokio::spawn(async move {

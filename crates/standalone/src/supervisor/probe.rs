@@ -39,16 +39,28 @@ async fn repeat(container: Container<'_>, probe: &Probe, ends_on_success: bool) 
     sleep(Duration::from_secs(probe.initial_delay_seconds)).await;
     let mut failures = 0;
     loop {
-        let outcome = timeout(Duration::from_secs(probe.timeout_seconds), check(container, &probe.check)).await;
-        // The SDK server lives in this process: if it is slow to answer, that is no fault of the game's.
-        let is_own = matches!(probe.check, Check::Get { port: None, .. });
-        match outcome.unwrap_or_else(|elapsed| if is_own { Ok(()) } else { Err(elapsed.into()) }) {
-            Ok(()) if ends_on_success => return Ok(()),
-            Ok(()) => failures = 0,
-            Err(failure) if failures + 1 >= probe.failure_threshold => return Err(failure),
-            Err(_) => failures += 1,
+        match try_once(container, probe).await {
+            None => {}
+            Some(Ok(())) if ends_on_success => return Ok(()),
+            Some(Ok(())) => failures = 0,
+            Some(Err(failure)) if failures + 1 >= probe.failure_threshold => return Err(failure),
+            Some(Err(_)) => failures += 1,
         }
         sleep(Duration::from_secs(probe.period_seconds)).await;
+    }
+}
+
+/// `None` if it could not be made, which is no fault of the game's.
+async fn try_once(container: Container<'_>, probe: &Probe) -> Option<Result<(), Failure>> {
+    let limit = Duration::from_secs(probe.timeout_seconds);
+    if let (Check::Run(words), Some(sandbox)) = (&probe.check, &container.pod.site().sandbox) {
+        return Some(contained::execute(container, sandbox, words, limit).await?.map_err(Failure::from));
+    }
+    match timeout(limit, check(container, &probe.check)).await {
+        Ok(outcome) => Some(outcome),
+        // The SDK server lives in this process.
+        Err(_) if matches!(probe.check, Check::Get { port: None, .. }) => None,
+        Err(elapsed) => Some(Err(elapsed.into())),
     }
 }
 
@@ -56,12 +68,6 @@ async fn check(container: Container<'_>, check: &Check) -> Result<(), Failure> {
     let site = container.pod.site();
     let connect = async |port: u16| site.socket().await?.connect((Ipv4Addr::LOCALHOST, port).into()).await;
     match check {
-        Check::Run(words) if let Some(sandbox) = &site.sandbox => {
-            match contained::execute(container, sandbox, words).await {
-                Some(0) | None => Ok(()),
-                Some(code) => Err(format!("exit status: {code}").into()),
-            }
-        }
         Check::Run(words) => {
             let mut command = process::command(container, words)?;
             let status = command.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).status().await?;

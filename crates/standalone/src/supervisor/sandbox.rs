@@ -28,18 +28,26 @@ use crate::{docker::Docker, folder::PodFolder, host};
 pub const COMMAND: &str = "sandbox";
 pub(crate) const VOLUMES: &str = "volumes";
 const LINK: &str = "link.sock";
+const MAKE_SOCKET: u8 = 0;
+const EXPECT_TENANTS: u8 = 1;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const CLEARING_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The sandbox's own side. It ends when the supervisor does.
 pub fn hold(shared: &Path) -> io::Result<()> {
-    let mut link = std::os::unix::net::UnixStream::connect(shared.join(LINK))?;
-    while link.read(&mut [0]).unwrap_or(0) > 0 {
-        let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::NONBLOCK, None)?;
-        host::send_descriptor(&link, socket)?;
+    let (mut link, mut order, mut has_tenants) =
+        (std::os::unix::net::UnixStream::connect(shared.join(LINK))?, [0], false);
+    while link.read_exact(&mut order).is_ok() {
+        if order == [EXPECT_TENANTS] {
+            has_tenants = true;
+        } else {
+            let socket =
+                rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::NONBLOCK, None)?;
+            host::send_descriptor(&link, socket)?;
+        }
     }
     // Containers write there as any user, whose files the engine's own user may be unable to remove.
-    fs::remove_dir_all(shared.join(VOLUMES))
+    if has_tenants { fs::remove_dir_all(shared.join(VOLUMES)) } else { Ok(()) }
 }
 
 pub(super) struct Sandbox {
@@ -99,9 +107,14 @@ impl Sandbox {
         let (requests, sockets) = &mut *self.link.lock().await;
         // One may be left from a caller that gave up.
         if sockets.is_empty() {
-            requests.write_all(&[0]).await?;
+            requests.write_all(&[MAKE_SOCKET]).await?;
         }
         sockets.recv().await.ok_or_else(|| io::Error::other("the sandbox container has ended"))
+    }
+
+    /// From here on no other sandbox will be tried, so this one clears the volumes when it ends.
+    pub async fn expect_tenants(&self) {
+        let _ = self.link.lock().await.0.write_all(&[EXPECT_TENANTS]).await;
     }
 
     pub async fn ended(&self) {

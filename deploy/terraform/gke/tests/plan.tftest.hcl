@@ -200,6 +200,17 @@ run "nulls_and_no_firewall" {
   }
 }
 
+run "a_pinned_version" {
+  command = plan
+  variables {
+    node_version = "1.34.1-gke.3"
+  }
+  assert {
+    condition     = google_container_node_pool.default.version == "1.34.1-gke.3"
+    error_message = "The pin does not hold."
+  }
+}
+
 run "outputs" {
   command = plan
   assert {

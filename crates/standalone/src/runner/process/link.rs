@@ -113,8 +113,10 @@ pub fn final_status(folder: &PodFolder, last_known: &PodStatus) -> PodStatus {
 /// Returns false if some may be left, as the container engine does not answer.
 pub async fn remove_containers(folder: &PodFolder) -> bool {
     let launch = fs::read(folder.launch()).ok().and_then(|bytes| serde_json::from_slice::<Launch>(&bytes).ok());
-    let Some(plan) = launch.and_then(|launch| launch.sandbox) else { return true };
-    Docker::at(&plan.engine).remove_pod(&plan.pod_uid).await.is_ok()
+    let Some(plan) = launch.and_then(|launch| launch.sandbox).filter(|_| !folder.cleared().exists()) else {
+        return true;
+    };
+    Docker::at(&plan.engine).remove_pod(&plan.pod_uid).await.inspect(|()| drop(fs::write(folder.cleared(), ""))).is_ok()
 }
 
 /// Returns whether nothing of it is left.

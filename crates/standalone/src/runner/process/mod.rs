@@ -17,11 +17,14 @@ use std::{
 use futures::StreamExt;
 use kube::{Client, runtime::watcher};
 use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
 use stadion_api::{
     events::Recorder,
+    json::items,
+    kinds::Kind,
     meta::{Key, Object},
-    options::{Options, Runtime, ServerOptions},
-    pod::{Node, Phase, Pod, Transport},
+    options::{self, Runtime},
+    pod::{Node, Pod, Transport},
     remote::{Remote, RemoteError, Seen},
 };
 use tokio::{
@@ -186,13 +189,23 @@ impl Dispatcher {
     }
 }
 
-/// The runtime of the last `up`, if it started Pods that name none, and which a change could therefore break.
+/// The runtime of the last `up`, if a Fleet or server that names none could be broken by a change.
 pub async fn runtime_in_use(client: &Client) -> Result<Option<Runtime>, RemoteError> {
     let node = Remote::<Node>::new(client).get(&Key::new("", NODE_NAME)).await?;
     let Some(last) = node.and_then(|node| node.label(RUNTIME_LABEL)?.parse().ok()) else { return Ok(None) };
-    let relies_on_it =
-        |pod: &Pod| pod.status.phase != Phase::Pending && ServerOptions::of(pod.annotations()).runtime.is_none();
-    Ok(Remote::<Pod>::new(client).list("", &Default::default()).await?.iter().any(relies_on_it).then_some(last))
+    let relies_on_it = |object: &Value| {
+        let server = if object["kind"] == Kind::Fleet.name() { &object["spec"]["template"] } else { object };
+        let has_commands =
+            items(&server["spec"]["template"]["spec"]["containers"]).iter().all(|found| found["command"].is_array());
+        [object, server].iter().all(|part| part["metadata"]["annotations"][options::RUNTIME].is_null())
+            && (last == Runtime::Container || has_commands)
+    };
+    for kind in [Kind::Fleet, Kind::GameServer] {
+        if Remote::<Value>::of_kind(client, kind).list("", &Default::default()).await?.iter().any(relies_on_it) {
+            return Ok(Some(last));
+        }
+    }
+    Ok(None)
 }
 
 /// How many Pods of this folder have a live supervisor.
@@ -203,6 +216,11 @@ pub fn count_running(folder: &DataFolder) -> io::Result<usize> {
 /// Stops every Pod of this folder and waits for them, within `grace` or else each one's own grace period.
 pub async fn stop_all(folder: &DataFolder, grace: Option<u64>) -> io::Result<()> {
     let pods: Vec<_> = folder.pod_uids()?.iter().map(|uid| folder.pod(uid)).collect();
-    futures::future::join_all(pods.iter().map(|pod| link::stop(pod, grace))).await;
-    Ok(())
+    let stopped = futures::future::join_all(pods.iter().map(|pod| link::stop(pod, grace))).await;
+    match stopped.iter().filter(|is_gone| !**is_gone).count() {
+        0 => Ok(()),
+        left => Err(io::Error::other(format!(
+            "{left} game server(s) may still run, as Docker or Podman does not answer: start it, and run `stadion down`"
+        ))),
+    }
 }
