@@ -43,14 +43,7 @@ fn release_image(name: &str) -> Result<()> {
 }
 
 fn cargo() -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
-    // These describe xtask itself, and ring is rebuilt whenever they change.
-    for (name, _) in
-        env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-    {
-        cargo.env_remove(name);
-    }
-    cargo
+    Command::new(env!("CARGO"))
 }
 
 fn target() -> PathBuf {
@@ -58,6 +51,11 @@ fn target() -> PathBuf {
 }
 
 fn run(command: &mut Command) -> Result<()> {
+    // These describe xtask itself, and Cargo rebuilds ring whenever they change.
+    let is_own = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for name in env::vars().map(|(name, _)| name).filter(is_own) {
+        command.env_remove(name);
+    }
     let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(status.success(), "{command:?} failed: {status}");
     Ok(())

@@ -28,6 +28,11 @@ async fn kubectls_cluster_is_used_unless_this_machine_has_had_an_engine() {
     assert_eq!(run("get fleets -o name").success(), "");
     assert!(run("get fleets --context other").failure().contains(r#"one of ["stadion", "system"]"#));
     assert!(run("--context system down").failure().contains("takes no"));
+    let mut unaimed = cluster.command();
+    fs::create_dir(cluster.scratch().join(".kube")).unwrap();
+    fs::write(cluster.scratch().join(".kube/config"), config.to_string()).unwrap();
+    unaimed.env_remove("STADION_DATA_DIR").env_remove("XDG_DATA_HOME").env("HOME", cluster.scratch());
+    assert!(Output::of(unaimed.args(["delete", "fleets", "--all"]), b"").failure().contains("name it with --context"));
     assert!(run("doctor").success().contains("No problem found"));
 
     fs::create_dir(cluster.scratch().join("stadion")).unwrap();

@@ -22,7 +22,7 @@ function drawChart(card, { samples, ready, allocated }) {
   find(".area", card).setAttribute("d", `${line(1)}V100H${x(0)}Z`);
   find("svg", card).setAttribute("aria-label", `Ready and Allocated servers over the last ${span(steps * sampleSeconds)}`);
   say(find(".span", card), `last ${span(steps * sampleSeconds)}`);
-  say(find(".peak", card), `0 to ${peak.toLocaleString()}`);
+  say(find(".peak", card), `0 to ${peak.toLocaleString()} servers`);
 }
 
 /**
