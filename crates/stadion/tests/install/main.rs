@@ -31,7 +31,7 @@ impl User {
             .current_dir(home)
             .env_remove("STADION_DATA_DIR")
             .env_remove("KUBECONFIG");
-        shell.env("PATH", format!("{}/bin:{}", home.display(), env!("PATH"))).env("XDG_DATA_HOME", home);
+        shell.env("PATH", format!("{}/bin:{}", home.display(), env!("PATH"))).env("XDG_DATA_HOME", home.join("data"));
         shell.env("CARGO_INSTALL_ROOT", home).env("CARGO_TARGET_DIR", checkout().join("target/install"));
         for (setting, value) in [("OPT_LEVEL", "0"), ("LTO", "off"), ("CODEGEN_UNITS", "16")] {
             shell.env(format!("CARGO_PROFILE_RELEASE_{setting}"), value);
