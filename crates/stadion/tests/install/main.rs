@@ -79,7 +79,8 @@ async fn cargo_install_the_archive_and_the_systemd_unit_each_run_the_demo() {
     let source = from_source.0.path().join("source").display().to_string();
     from_source.run(&format!(
         "mkdir source; tar -C '{}' --exclude={{.git,target,node_modules,.terraform}} -c . | tar -C source -x
-         (cd source; git init -q; git add .; git -c user.name=test -c user.email=test@localhost commit -qm copy)
+         (cd source; git init -q; git add .; git -c user.name=test -c user.email=test@localhost commit -qm copy
+          cargo clean -q --release --workspace)
          {}",
         checkout().display(),
         install.replace(" URL ", &format!(" file://{source} ")),

@@ -8,6 +8,7 @@ use stadion_api::{game_server::State, json::items, platform::HOST_PORTS_ANNOTATI
 use crate::support::{Mock, Space, demo_game, game_server, own_ip, talk, tool_with_input};
 
 const OFFSET: u64 = 7770;
+pub const WEBHOOK: &str = "workload-defaulter.config.common-webhooks.networking.gke.io";
 
 async fn assign_ports(Json(review): Json<Value>) -> Json<Value> {
     let (pod, mut patch, mut assigned) = (&review["request"]["object"], Vec::new(), json!({}));
@@ -31,9 +32,8 @@ async fn assign_ports(Json(review): Json<Value>) -> Json<Value> {
 pub async fn imitate() -> Mock {
     let identity = Mock::self_signed(own_ip());
     let platform = Mock::serve(Router::new().route("/", post(assign_ports)), Some(&identity)).await;
-    let name = "workload-defaulter.config.common-webhooks.networking.gke.io";
     let webhook = json!({
-        "name": name,
+        "name": WEBHOOK,
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "clientConfig": {"url": format!("https://{}/", platform.address), "caBundle": ByteString(identity.certificate.into())},
@@ -41,7 +41,7 @@ pub async fn imitate() -> Mock {
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
     });
     let kind = "MutatingWebhookConfiguration";
-    let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "webhooks": [webhook]});
+    let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": WEBHOOK}, "webhooks": [webhook]});
     tool_with_input("kubectl create -f -", object).success();
     platform
 }

@@ -80,7 +80,8 @@ async fn a_benchmark_counts_few_writes_and_leaves_nothing() {
     let report =
         tool(&format!("{program} bench --kubeconfig {kubeconfig} --servers 60 --seconds 1 --only saturating -o json"));
     let report: Value = serde_json::from_str(&report.success()).unwrap();
-    assert!((4.0..=6.0).contains(&report["scaleUp"]["writesPerServer"].as_f64().unwrap()), "{report}");
+    // Five, and on a busy machine one each for a Pod that waits for a node and for its IP.
+    assert!((4.0..=7.5).contains(&report["scaleUp"]["writesPerServer"].as_f64().unwrap()), "{report}");
     assert!(
         (0..3).all(|way| report["trials"][way]["succeeded"] != 0 && report["trials"][way]["failed"] == 0),
         "{report}"
@@ -231,6 +232,7 @@ async fn f_autopilot_is_recognised_and_its_ports_reach_the_players() {
     system(&format!("wait --for=delete --timeout=180s {}", old.trim()));
     tool("xtask/cluster settle").success();
     autopilot::check(&Space::new().await).await;
+    tool(&format!("kubectl delete mutatingwebhookconfiguration {}", autopilot::WEBHOOK)).success();
 }
 
 #[tokio::test]
