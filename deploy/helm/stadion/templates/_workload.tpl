@@ -32,6 +32,8 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ (get $agones.serviceaccount .role).name | quote }}
+      {{- /* Kubernetes copies the name to this old field. Unless we own it, a rollback to Agones leaves it behind. */}}
+      serviceAccount: {{ (get $agones.serviceaccount .role).name | quote }}
       automountServiceAccountToken: {{ not $isPing }}
       enableServiceLinks: false
       restartPolicy: {{ $v.restartPolicy }}
