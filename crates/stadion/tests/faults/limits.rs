@@ -15,7 +15,7 @@ use stadion_api::{
 
 use crate::{
     disk::with_faulty_sync,
-    support::{Engine, Matchmaker, Space, development_server, until},
+    support::{Engine, Matchmaker, Mock, Space, autoscaler_with, demo_game, development_server, fleet, until},
 };
 
 const MEMORY_CAP: u64 = 384 << 20;
@@ -176,5 +176,27 @@ async fn behind_a_stalled_disk_the_requests_of_callers_who_gave_up_are_dropped()
         join_all((0..120).map(|turn| ask(turn, 200_000))).await;
     }
     fs::remove_file(&fault).unwrap();
+    still_allocates(&space).await;
+}
+
+#[tokio::test]
+async fn plug_ins_past_their_limits_are_stopped() {
+    let engine = Engine::start(&["--feature-gates=WasmAutoscaler=true"]);
+    let (space, _cap) = capped(&engine).await;
+    let greedy = r#"(module (memory (export "memory") 1)
+        (func (export "scale") (result i32)
+          (loop $again (br_if $again (i32.ge_s (memory.grow (i32.const 256)) (i32.const 0))))
+          unreachable))"#;
+    for (name, code, says) in
+        [("greedy", wat::parse_str(greedy).unwrap(), "unreachable"), ("huge", vec![0; 65 << 20], "limit")]
+    {
+        let host =
+            Mock::serve(axum::Router::new().route("/", axum::routing::get(axum::body::Bytes::from(code))), None).await;
+        let wasm = json!({"from": {"url": {"url": format!("http://{}", host.address)}}, "function": "scale"});
+        space.create(fleet(name, 0, demo_game(&[]))).await;
+        space.create(autoscaler_with(name, json!({"type": "Wasm", "wasm": wasm}))).await;
+        let refusal = space.event(name, "FleetAutoscaler").await;
+        assert!(refusal.contains(says), "{refusal}");
+    }
     still_allocates(&space).await;
 }
