@@ -55,6 +55,12 @@ fn helm_with(image: &str, command: &str, mut values: Value) {
     tool("xtask/cluster settle").success();
 }
 
+/// Helm 4's own way of waiting can return early, and the next install would then adopt objects that are about to go.
+fn uninstall() {
+    tool("helm uninstall agones -n agones-system --wait=legacy --cascade foreground").success();
+    assert_eq!(system("get deployments,services -o name"), "");
+}
+
 fn allocator_url() -> String {
     format!("https://{}", service_ip("agones-allocator"))
 }
@@ -209,7 +215,7 @@ async fn e_uninstalling_ends_no_match_and_helm_3_installs_with_the_other_gates()
     let space = Space::new().await;
     space.create(game_server("playing", demo_game(&[]))).await;
     let playing = space.allocate(json!({})).await;
-    tool("helm uninstall agones -n agones-system --wait --cascade foreground").success();
+    uninstall();
     assert_eq!(talk(&playing, "alive").await, "playing: alive");
     assert_eq!(space.get::<GameServer>("playing").await.unwrap().status.state, State::Allocated);
 
@@ -237,7 +243,7 @@ async fn f_autopilot_is_recognised_and_its_ports_reach_the_players() {
 
 #[tokio::test]
 async fn g_terraform_installs_the_chart_and_a_fleet_with_one_apply() {
-    tool("helm uninstall agones -n agones-system --wait --cascade foreground").success();
+    uninstall();
     terraform::check(&Space::new().await).await;
 }
 

@@ -50,7 +50,7 @@ impl Output {
 
     #[track_caller]
     pub fn success(self) -> String {
-        assert!(self.succeeded, "it failed: {}{}", self.out, self.errors);
+        assert!(self.succeeded, "it failed: {}{}", self.errors, self.out);
         self.out
     }
 
