@@ -72,7 +72,8 @@ async fn kubectl_drives_a_fleet() {
     arena["spec"]["template"]["metadata"] = json!({"labels": {"build": "2"}});
     arena["spec"]["replicas"] = 2.into();
     assert_eq!(feed(&engine, "apply -f -", &arena).success(), "fleet.agones.dev/arena configured\n");
-    until("the new build is Ready", async || kubectl(&engine, "get gs -l build=2").out.contains("Ready")).await;
+    kubectl(&engine, "wait fleet/arena --for=condition=RolledOut --timeout=90s").success();
+    assert!(kubectl(&engine, "get gs -l build=2").success().contains("Ready"));
     assert!(space.fleet_has("arena", 1, 1).await.iter().any(|server| server.name() == name));
     kubectl(&engine, r#"patch fleet arena --type=merge -p {"spec":{"replicas":0}}"#).success();
     kubectl(
