@@ -31,6 +31,7 @@ pub mod schedule;
 pub mod schema;
 pub mod selector;
 pub mod syntax;
+pub mod tasks;
 pub mod template;
 
 /// The product version, as written to the `agones.dev/sdk-version` annotation.

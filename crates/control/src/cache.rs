@@ -12,11 +12,9 @@ use stadion_api::{
     hash::{HashMap, HashSet},
     meta::{Key, Object},
     remote::{Remote, RemoteError, Seen},
+    tasks::Tasks,
 };
-use tokio::{
-    sync::{Notify, watch},
-    task::JoinSet,
-};
+use tokio::sync::{Notify, watch};
 
 const DOUBT_DELAY: Duration = Duration::from_secs(1);
 
@@ -113,12 +111,12 @@ pub struct Cache<K> {
 }
 
 impl<K: Object> Cache<K> {
-    pub fn start(client: &Client, config: watcher::Config, tasks: &mut JoinSet<()>) -> Self {
+    pub fn start(client: &Client, config: watcher::Config, tasks: &mut Tasks) -> Self {
         let (filled, is_filled) = watch::channel(false);
         let cache =
             Self { remote: Remote::new(client), contents: Arc::default(), is_filled, has_doubts: Arc::default() };
         let (events, contents) = (cache.remote.watch("", config), cache.contents.clone());
-        tasks.spawn(async move {
+        tasks.spawn("watch", async move {
             let mut events = pin!(events);
             while let Some(event) = events.next().await {
                 let ends_listing = matches!(event, Seen::ListEnded);
@@ -129,7 +127,7 @@ impl<K: Object> Cache<K> {
                 tokio::task::consume_budget().await;
             }
         });
-        tasks.spawn(cache.clone().settle_doubts());
+        tasks.spawn("cache rechecks", cache.clone().settle_doubts());
         cache
     }
 

@@ -27,9 +27,9 @@ use stadion_api::{
     gates::Gates,
     names,
     pod::{Node, Pod},
+    tasks::{TaskHealth, Tasks},
 };
 use stadion_planning::{pod::PodSettings, ports::PortBook, set::Limits};
-use tokio::task::JoinSet;
 
 use crate::{
     allocator::Allocator,
@@ -89,13 +89,13 @@ pub struct ControlPlane {
     caches: Arc<Caches>,
     events: Recorder,
     settings: Settings,
-    tasks: JoinSet<()>,
+    tasks: Tasks,
 }
 
 impl ControlPlane {
     /// Returns once every server has been looked at, so that none which died meanwhile is handed out.
-    pub async fn start(client: &Client, settings: Settings) -> Self {
-        let mut tasks = JoinSet::new();
+    pub async fn start(client: &Client, settings: Settings, health: &TaskHealth) -> Self {
+        let mut tasks = Tasks::reporting_to(health);
         let everything = watcher::Config::default;
         let game_pods = everything().labels(&format!("{}={}", names::ROLE_LABEL, names::GAME_SERVER_ROLE));
         let caches = Arc::new(Caches {
@@ -116,7 +116,7 @@ impl ControlPlane {
         );
 
         let events = Recorder::start(client, "gameserver-controller");
-        tasks.spawn(metrics::servers::observe(caches.clone()));
+        tasks.spawn("server metrics", metrics::servers::observe(caches.clone()));
         let runs = |name| settings.controllers.has(name);
         let ports = runs("gameserver").then(|| Ports::follow(&caches, &settings));
         if let Some(ports) = &ports {

@@ -13,6 +13,7 @@ use stadion_api::{
     hash::{HashMap, HashSet},
     meta::Key,
     remote::RemoteError,
+    tasks::Tasks,
 };
 use tokio::{
     sync::{Notify, watch},
@@ -138,7 +139,12 @@ impl Queue {
         let _ = self.0.first_pass_done.subscribe().wait_for(|is_done| *is_done).await;
     }
 
-    pub async fn run<R: Reconciler>(self, reconciler: R, workers: usize) {
+    /// Handles keys in the background, up to `workers` at once.
+    pub fn start<R: Reconciler>(&self, reconciler: R, workers: usize, tasks: &mut Tasks) {
+        tasks.spawn(R::NAME, self.clone().run(reconciler, workers));
+    }
+
+    async fn run<R: Reconciler>(self, reconciler: R, workers: usize) {
         let reconciler = Arc::new(reconciler);
         let mut passes = JoinSet::new();
         let mut failures = HashMap::<Key, u32>::default();

@@ -12,6 +12,7 @@ use stadion_api::{
     options::{self, AllocationOptions, Options},
     remote::Remote,
     selector::LabelSelector,
+    tasks::Tasks,
 };
 use stadion_planning::{breaker::Ending, clusters};
 use tokio::{task::JoinSet, time::Instant};
@@ -88,7 +89,7 @@ struct Misses {
 }
 
 impl Clusters {
-    pub fn start(client: &Client, tasks: &mut JoinSet<()>) -> Self {
+    pub fn start(client: &Client, tasks: &mut Tasks) -> Self {
         Self {
             client: client.clone(),
             policies: Cache::start(client, watcher::Config::default(), tasks),

@@ -28,8 +28,9 @@ use stadion_api::{
     gates::Gates,
     options::{AllocationOptions, Options},
     remote::RemoteError,
+    tasks::Tasks,
 };
-use tokio::{sync::RwLock, task::JoinSet, time::Instant};
+use tokio::{sync::RwLock, time::Instant};
 
 pub use self::clusters::RemoteTimeouts;
 use self::{
@@ -86,7 +87,7 @@ pub struct Allocator {
 
 impl Allocator {
     /// With a processor, and a watch, of its own. Returns once it knows every server.
-    pub async fn start(client: &Client, gates: Gates, parallel_writes: usize, tasks: &mut JoinSet<()>) -> Self {
+    pub async fn start(client: &Client, gates: Gates, parallel_writes: usize, tasks: &mut Tasks) -> Self {
         let servers = Cache::start(client, watcher::Config::default(), tasks);
         servers.filled().await;
         Self::on_cache(client, &servers, gates, parallel_writes, &Recorder::start(client, EVENT_SOURCE), tasks)
@@ -98,15 +99,15 @@ impl Allocator {
         gates: Gates,
         parallel_writes: usize,
         events: &Recorder,
-        tasks: &mut JoinSet<()>,
+        tasks: &mut Tasks,
     ) -> Self {
         let (line, waiting, slips) = (Arc::default(), WaitingRoom::default(), Slips::new(client));
         let claims = Arc::new(Claims::new(slips.clone(), servers.clone()));
         let here = Here { line: Arc::downgrade(&line), claims: claims.clone(), gates };
-        tasks.spawn(demand::report(slips.clone(), waiting.unmet.subscribe()));
-        tasks.spawn(slips.sweep());
+        tasks.spawn("demand reports", demand::report(slips.clone(), waiting.unmet.subscribe()));
+        tasks.spawn("removal of old Leases", slips.sweep());
         let processor = Processor::new(servers.clone(), claims, events.with_source(EVENT_SOURCE), parallel_writes);
-        tasks.spawn(processor.run(line, waiting));
+        tasks.spawn("allocation processor", processor.run(line, waiting));
         Self::new(Writer::Here(here, Arc::new(Clusters::start(client, tasks))), gates)
     }
 

@@ -23,6 +23,7 @@ use stadion_api::{
         processor_client::ProcessorClient,
         processor_server::{Processor, ProcessorServer},
     },
+    tasks::Tasks,
 };
 use tokio::{sync::watch, task::JoinSet, time::Instant};
 use tokio_stream::wrappers::WatchStream;
@@ -85,9 +86,9 @@ pub struct Processors(Arc<watch::Sender<Reachable>>);
 
 impl Processors {
     /// `name` is the `host:port` of a headless Service.
-    pub fn start(name: String, credentials: watch::Receiver<PeerCredentials>, tasks: &mut JoinSet<()>) -> Self {
+    pub fn start(name: String, credentials: watch::Receiver<PeerCredentials>, tasks: &mut Tasks) -> Self {
         let processors = Self(Arc::default());
-        tasks.spawn(processors.clone().discover(name, credentials));
+        tasks.spawn("processor discovery", processors.clone().discover(name, credentials));
         processors
     }
 

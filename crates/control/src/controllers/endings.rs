@@ -19,9 +19,9 @@ use stadion_api::{
     patch,
     pod::Pod,
     remote::{Remote, RemoteError},
+    tasks::Tasks,
 };
 use stadion_planning::endings;
-use tokio::task::JoinSet;
 
 use crate::{
     Caches,
@@ -93,7 +93,7 @@ impl Ledger {
 }
 
 impl Endings {
-    pub fn start(client: &Client, caches: &Arc<Caches>, tasks: &mut JoinSet<()>) -> Self {
+    pub fn start(client: &Client, caches: &Arc<Caches>, tasks: &mut Tasks) -> Self {
         let endings = Self { client: client.clone(), caches: caches.clone(), ledger: Arc::default() };
         let queue = Queue::default();
         let (ledger, work) = (endings.ledger.clone(), queue.clone());
@@ -105,7 +105,7 @@ impl Endings {
         caches.pods.subscribe(move |key, old, new| _ = new.or(old).inspect(|pod| ledger.lock().note_pod(key, pod)));
         let work = queue.clone();
         caches.fleets.subscribe(move |key, _, new| _ = new.is_none().then(|| work.add(key)));
-        tasks.spawn(queue.run(endings.clone(), WRITES_AT_ONCE));
+        queue.start(endings.clone(), WRITES_AT_ONCE, tasks);
         endings
     }
 

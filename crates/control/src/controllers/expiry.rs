@@ -13,9 +13,10 @@ use stadion_api::{
     options::{FleetOptions, Options},
     patch,
     remote::RemoteError,
+    tasks::Tasks,
 };
 use stadion_planning::{endings, expiry};
-use tokio::{task::JoinSet, time::Instant};
+use tokio::time::Instant;
 
 use crate::{
     Caches, Settings,
@@ -37,7 +38,7 @@ struct Controller {
     overdue: Mutex<HashMap<Key, HashMap<Key, Instant>>>,
 }
 
-pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut JoinSet<()>) {
+pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut Tasks) {
     let of_match = |server: &GameServer| (server.status.state == State::Allocated).then(|| server.fleet_key())?;
     let controller = Controller {
         caches: caches.clone(),
@@ -52,7 +53,7 @@ pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks
             queue.add(key);
         }
     });
-    tasks.spawn(controller.queue.clone().run(controller, settings.parallel_writes));
+    controller.queue.clone().start(controller, settings.parallel_writes, tasks);
 }
 
 impl Reconciler for Controller {

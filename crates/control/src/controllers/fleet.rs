@@ -15,9 +15,9 @@ use stadion_api::{
     kinds::Kind,
     meta::{Key, Object},
     names, patch,
+    tasks::Tasks,
 };
 use stadion_planning::{progress, rollout, tally};
-use tokio::task::JoinSet;
 
 use super::{STATUS_INTERVAL, status_patch};
 use crate::{
@@ -41,7 +41,7 @@ fn fleet_key(set: &GameServerSet) -> Option<Key> {
     Some(Key::new(set.namespace(), &set.controller(Kind::Fleet)?.name))
 }
 
-pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut JoinSet<()>) {
+pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut Tasks) {
     let controller = Controller {
         caches: caches.clone(),
         events: events.with_source("fleet-controller"),
@@ -67,7 +67,7 @@ pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks
             work.add_after(&fleet, STATUS_INTERVAL);
         }
     });
-    tasks.spawn(queue.run(controller, settings.parallel_writes));
+    queue.start(controller, settings.parallel_writes, tasks);
 }
 
 impl Reconciler for Controller {

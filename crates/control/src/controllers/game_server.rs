@@ -15,6 +15,7 @@ use stadion_api::{
     patch,
     pod::{Condition, Pod},
     remote::RemoteError,
+    tasks::Tasks,
 };
 use stadion_planning::{
     address, autopilot, endings,
@@ -22,7 +23,7 @@ use stadion_planning::{
     pod::{self, PodSettings},
     ports::PortError,
 };
-use tokio::{task::JoinSet, time::Instant};
+use tokio::time::Instant;
 
 use super::{endings::Endings, ports::Ports};
 use crate::{
@@ -55,7 +56,7 @@ pub fn start(
     ports: &Ports,
     endings: Endings,
     events: &Recorder,
-    tasks: &mut JoinSet<()>,
+    tasks: &mut Tasks,
 ) -> Queue {
     let controller = Controller {
         caches: caches.clone(),
@@ -96,7 +97,7 @@ pub fn start(
     });
 
     let queue = controller.queue.clone();
-    tasks.spawn(queue.clone().run(controller, settings.parallel_writes));
+    queue.start(controller, settings.parallel_writes, tasks);
     queue
 }
 

@@ -19,6 +19,7 @@ use stadion_api::{
     pace::Pace,
     patch,
     remote::RemoteError,
+    tasks::Tasks,
 };
 use stadion_planning::{
     brake::Brake,
@@ -26,7 +27,7 @@ use stadion_planning::{
     order::NodeLoads,
     set::{self, Limits, Members, Plan},
 };
-use tokio::{task::JoinSet, time::Instant};
+use tokio::time::Instant;
 
 use super::{STATUS_BURST, STATUS_INTERVAL, ports::Ports, status_patch};
 use crate::{
@@ -101,13 +102,7 @@ struct Controller {
     parallel_writes: usize,
 }
 
-pub fn start(
-    caches: &Arc<Caches>,
-    settings: &Settings,
-    ports: Option<Ports>,
-    events: &Recorder,
-    tasks: &mut JoinSet<()>,
-) {
+pub fn start(caches: &Arc<Caches>, settings: &Settings, ports: Option<Ports>, events: &Recorder, tasks: &mut Tasks) {
     let controller = Controller {
         caches: caches.clone(),
         queue: Queue::default(),
@@ -122,7 +117,7 @@ pub fn start(
     caches.servers.subscribe(move |key, old, new| ledger.lock().follow(key, old, new, &queue));
     let queue = controller.queue.clone();
     caches.sets.subscribe(move |key, _, _| queue.add(key));
-    tasks.spawn(controller.queue.clone().run(controller, settings.parallel_writes));
+    controller.queue.clone().start(controller, settings.parallel_writes, tasks);
 }
 
 impl Ledger {

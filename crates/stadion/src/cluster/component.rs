@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use futures::{FutureExt, future::BoxFuture};
 use kube::Client;
-use stadion_api::{gates::Gates, meta::Key, names, platform::Platform};
+use stadion_api::{gates::Gates, meta::Key, names, platform::Platform, tasks::Tasks};
 use stadion_control::{
     certificates::Vault,
     election::{Election, Timings},
@@ -21,7 +21,6 @@ use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::watch,
-    task::JoinSet,
 };
 use tracing::Level;
 
@@ -162,7 +161,7 @@ pub struct Component {
 
 impl Component {
     /// Serves the probes, not yet ready.
-    pub async fn start(common: &Common, tasks: &mut JoinSet<()>) -> Result<Self> {
+    pub async fn start(common: &Common, tasks: &mut Tasks) -> Result<Self> {
         crate::logging::start(common.log_level, common.log_format);
         let health = watch::Sender::new(Health { blocker: Some("starting"), is_leader: false });
         let probes = Router::new().route("/live", get("ok")).route("/ready", get(ready));
@@ -172,7 +171,7 @@ impl Component {
             let Health { blocker, is_leader } = *standing.borrow();
             metrics::report_standing(blocker.is_none(), is_leader);
         });
-        tasks.spawn(Server { listener: listen(common.probe_port).await?, router, tls: None }.run());
+        tasks.spawn("probes", Server { listener: listen(common.probe_port).await?, router, tls: None }.run());
         let config = cluster_config().await?;
         let observed = tower::layer::layer_fn(metrics::Observed);
         let client = kube::client::ClientBuilder::try_from(config).context(UNREACHABLE)?.with_layer(&observed).build();

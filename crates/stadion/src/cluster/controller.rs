@@ -3,12 +3,12 @@
 use anyhow::Result;
 use serde_json::{Map, Value};
 use stadion_api::platform::Platform;
+use stadion_api::tasks::Tasks;
 use stadion_control::{ControlPlane, HostPorts, Settings, selection::Selection};
 use stadion_planning::{
     ports::{PortBook, PortRange},
     set::Limits,
 };
-use tokio::task::JoinSet;
 
 use super::{
     certificates,
@@ -77,7 +77,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let (stop, mut tasks) = (component::stop_signal()?, JoinSet::new());
+    let stop = component::stop_signal()?;
+    let mut tasks = Tasks::default();
     let settings = settings(&args)?;
     let component = Component::start(&args.common, &mut tasks).await?;
     let election = args.candidacy.election(&component, LEASE)?;
@@ -94,7 +95,7 @@ pub async fn run(args: Args) -> Result<()> {
         if args.cloud_product.platform(&component.client).await == Platform::GkeAutopilot {
             settings.host_ports = HostPorts::Autopilot;
         }
-        let _running = ControlPlane::start(&component.client, settings).await;
+        let _running = ControlPlane::start(&component.client, settings, tasks.health()).await;
         std::future::pending::<()>().await;
     };
     let campaign = async {

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Result, ensure};
 use axum::Router;
 use stadion_api::admission::Rules;
+use stadion_api::tasks::Tasks;
 use stadion_control::{
     allocator::{Allocator, relay::Processors, service},
     extensions,
@@ -78,7 +79,8 @@ impl FrontEnd {
         needs_processor: bool,
         open: impl AsyncFnOnce(&Component, Allocator) -> Result<Vec<Server>>,
     ) -> Result<()> {
-        let (mut stop, mut tasks) = (component::stop_signal()?, JoinSet::new());
+        let mut stop = component::stop_signal()?;
+        let mut tasks = Tasks::default();
         let component = Component::start(&self.common, &mut tasks).await?;
         let start = async {
             let allocator = self.allocator(&component, needs_processor, &mut tasks).await;
@@ -102,7 +104,7 @@ impl FrontEnd {
         Ok(())
     }
 
-    async fn allocator(&self, component: &Component, needs_processor: bool, tasks: &mut JoinSet<()>) -> Allocator {
+    async fn allocator(&self, component: &Component, needs_processor: bool, tasks: &mut Tasks) -> Allocator {
         let gates = self.common.feature_gates;
         let Some(name) = self.processor.clone() else {
             component.wait_for("listing the game servers");

@@ -1,6 +1,7 @@
 //! `stadion processor`.
 
 use anyhow::Result;
+use stadion_api::tasks::Tasks;
 use stadion_control::{
     allocator::{
         Allocator,
@@ -8,7 +9,7 @@ use stadion_control::{
     },
     tls::Server,
 };
-use tokio::{sync::watch, task::JoinSet};
+use tokio::sync::watch;
 
 use super::component::{self, Candidacy, Common, Component, listen};
 
@@ -29,7 +30,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let (mut stop, mut tasks) = (component::stop_signal()?, JoinSet::new());
+    let mut stop = component::stop_signal()?;
+    let mut tasks = Tasks::default();
     let component = Component::start(&args.common, &mut tasks).await?;
     let election = args.candidacy.election(&component, LEASE)?;
     let start = async {
@@ -48,7 +50,7 @@ pub async fn run(args: Args) -> Result<()> {
     let allocator = allocator.with_remote_timeouts(args.forwarding.timeouts());
     let role = watch::Sender::new(Role::Standby);
     let router = relay::router(allocator.clone(), role.subscribe());
-    tasks.spawn(Server { listener: listen(args.port).await?, router, tls: Some(config) }.run());
+    tasks.spawn("processor server", Server { listener: listen(args.port).await?, router, tls: Some(config) }.run());
     component.set_ready();
 
     let take = |new| {

@@ -8,7 +8,7 @@ mod welcome;
 use std::io;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use stadion_api::pod::Transport;
+use stadion_api::{pod::Transport, tasks::TaskHealth};
 use stadion_control::{ControlPlane, HostPorts, Settings};
 use stadion_planning::ports::PortBook;
 use stadion_standalone::{folder::DataFolder, host, runner::process, server::ApiServer};
@@ -50,9 +50,10 @@ pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
     let server = server.with_context(|| format!("cannot open {}", folder.state_file().display()))?;
     let client = server.client();
 
+    let health = TaskHealth::default();
     let start = async {
         let (runner, runtime) = runtime::start(&client, folder, &args).await?;
-        let mut control = ControlPlane::start(&client, settings).await;
+        let mut control = ControlPlane::start(&client, settings, &health).await;
         let allocator = control.start_allocator().with_remote_timeouts(args.forwarding.timeouts());
         let allocator = allocator.with_unallocated_status(args.unallocated.unallocated_status_code);
         let endpoints = listeners.serve(folder, &args, &server, &allocator).await?;

@@ -43,7 +43,8 @@ impl Process {
         let client = wire.client();
         task.spawn(async move {
             let ports = PortBook::new(vec!["7000-7099".parse().unwrap()]).unwrap();
-            let mut control = ControlPlane::start(&client, Settings::new(Gates::default(), ports)).await;
+            let mut control =
+                ControlPlane::start(&client, Settings::new(Gates::default(), ports), &Default::default()).await;
             started.send_replace(Some(control.start_allocator()));
             std::future::pending::<()>().await;
         });

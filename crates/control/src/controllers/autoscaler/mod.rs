@@ -15,13 +15,14 @@ use stadion_api::{
     hash::HashMap,
     meta::{Key, Object, Time},
     options::{AutoscalerOptions, Options},
+    tasks::Tasks,
 };
 use stadion_planning::autoscale::{
     self, Decision,
     demand::{self, Unmet},
     tuning::{self, Tuner},
 };
-use tokio::{task::JoinSet, time::Instant};
+use tokio::time::Instant;
 
 use self::evaluate::{Applied, Evaluator, Outcome};
 use super::status_patch;
@@ -80,7 +81,7 @@ fn totals(fleet: &Fleet) -> Option<&Totals> {
     fleet.status.as_ref().map(|status| &status.totals)
 }
 
-pub fn start(caches: &Arc<Caches>, settings: &Settings, slips: Slips, events: &Recorder, tasks: &mut JoinSet<()>) {
+pub fn start(caches: &Arc<Caches>, settings: &Settings, slips: Slips, events: &Recorder, tasks: &mut Tasks) {
     let demand = Demand::default();
     let controller = Controller {
         caches: caches.clone(),
@@ -97,9 +98,12 @@ pub fn start(caches: &Arc<Caches>, settings: &Settings, slips: Slips, events: &R
     });
     follow_fleets(caches, controller.queue.clone());
     let (known, queue) = (caches.clone(), controller.queue.clone());
-    tasks.spawn(demand.follow(slips, move |before, after| wake_for_demand(&known, &queue, [before, after])));
+    tasks.spawn(
+        "watch of unmet demand",
+        demand.follow(slips, move |before, after| wake_for_demand(&known, &queue, [before, after])),
+    );
     // No limit on workers: those that wait for a slow webhook must not hold up the others.
-    tasks.spawn(controller.queue.clone().run(controller, usize::MAX));
+    controller.queue.clone().start(controller, usize::MAX, tasks);
 }
 
 fn wake_for_demand(caches: &Caches, queue: &Queue, change: [&Unmet; 2]) {

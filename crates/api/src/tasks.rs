@@ -1,0 +1,165 @@
+//! Supervised background tasks.
+//!
+//! A process whose watch or work queue has died still answers its probes and renews its Lease, so no standby would
+//! take over. Every task that must run for as long as its owner is therefore spawned on [`Tasks`], which reports a
+//! panic or a return to the process's [`TaskHealth`]. The process then exits.
+
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::{sync::watch, task::JoinSet, time::Instant};
+
+/// Every call has a deadline far below this, so a piece of work that takes longer will never end.
+pub const STALL_LIMIT: Duration = Duration::from_secs(300);
+
+/// Why a process can no longer do its job. Each variant names the task.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum TaskFailure {
+    #[error("the background task \"{0}\" panicked")]
+    Panicked(&'static str),
+    #[error("the background task \"{0}\" ended")]
+    Ended(&'static str),
+    #[error("the background task \"{0}\" has made no progress for {STALL_LIMIT:?}")]
+    Stalled(&'static str),
+}
+
+/// The state of all the background tasks of one process.
+#[derive(Clone, Default)]
+pub struct TaskHealth(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    first_failure: watch::Sender<Option<TaskFailure>>,
+    in_progress: Mutex<InProgress>,
+}
+
+#[derive(Default)]
+struct InProgress {
+    next_id: u64,
+    /// Each piece of work's task and start. Ids grow, so the oldest is first.
+    by_id: BTreeMap<u64, (&'static str, Instant)>,
+}
+
+/// A piece of work that is under way until this is dropped.
+#[must_use]
+pub struct WorkGuard {
+    health: TaskHealth,
+    id: u64,
+}
+
+impl Drop for WorkGuard {
+    fn drop(&mut self) {
+        self.health.0.in_progress.lock().by_id.remove(&self.id);
+    }
+}
+
+impl TaskHealth {
+    /// Marks the start of one piece of `task`'s work, which must end within [`STALL_LIMIT`].
+    pub fn begin_work(&self, task: &'static str) -> WorkGuard {
+        let mut in_progress = self.0.in_progress.lock();
+        let id = in_progress.next_id;
+        in_progress.next_id += 1;
+        in_progress.by_id.insert(id, (task, Instant::now()));
+        WorkGuard { health: self.clone(), id }
+    }
+
+    /// Fails if a task has panicked or ended, or a piece of work has stalled.
+    pub fn check(&self) -> Result<(), TaskFailure> {
+        if let Some(failure) = self.0.first_failure.borrow().clone() {
+            return Err(failure);
+        }
+        match self.0.in_progress.lock().by_id.first_key_value() {
+            Some((_, (task, start))) if start.elapsed() > STALL_LIMIT => Err(TaskFailure::Stalled(task)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Completes when a task has panicked or ended.
+    pub async fn failure(&self) -> TaskFailure {
+        let mut changes = self.0.first_failure.subscribe();
+        let failure = changes.wait_for(Option::is_some).await.expect("`self` holds the sender");
+        failure.clone().expect("just waited for")
+    }
+
+    fn report(&self, failure: TaskFailure) {
+        tracing::error!("{failure}");
+        self.0.first_failure.send_modify(|first| {
+            first.get_or_insert(failure);
+        });
+    }
+}
+
+/// Background tasks that never end by themselves. Dropping this stops them, which is no failure.
+#[derive(Default)]
+pub struct Tasks {
+    running: JoinSet<()>,
+    health: TaskHealth,
+}
+
+impl Tasks {
+    /// Tasks that report to `health`, and can be stopped apart from the process's other tasks.
+    pub fn reporting_to(health: &TaskHealth) -> Self {
+        Self { running: JoinSet::new(), health: health.clone() }
+    }
+
+    pub fn health(&self) -> &TaskHealth {
+        &self.health
+    }
+
+    pub fn spawn(&mut self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        let health = self.health.clone();
+        self.running.spawn(async move {
+            match AssertUnwindSafe(task).catch_unwind().await {
+                Ok(()) => health.report(TaskFailure::Ended(name)),
+                Err(_) => health.report(TaskFailure::Panicked(name)),
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_panics_or_ends_fails_its_process() {
+        let mut tasks = Tasks::default();
+        tasks.spawn("watch", async { panic!("on purpose") });
+        assert_eq!(tasks.health().failure().await, TaskFailure::Panicked("watch"));
+
+        let process = TaskHealth::default();
+        let mut tasks = Tasks::reporting_to(&process);
+        tasks.spawn("queue", async {});
+        assert_eq!(process.failure().await, TaskFailure::Ended("queue"));
+        assert_eq!(process.check(), Err(TaskFailure::Ended("queue")));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn stopping_tasks_is_no_failure() {
+        let process = TaskHealth::default();
+        let mut tasks = Tasks::reporting_to(&process);
+        tasks.spawn("watch", pending());
+        sleep(STALL_LIMIT * 2).await;
+        drop(tasks);
+        sleep(STALL_LIMIT).await;
+        assert_eq!(process.check(), Ok(()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_never_ends_is_reported_while_other_work_goes_on() {
+        let health = TaskHealth::default();
+        let stuck = health.begin_work("fleets");
+        sleep(STALL_LIMIT).await;
+        let _recent = health.begin_work("sets");
+        assert_eq!(health.check(), Ok(()));
+        sleep(Duration::from_secs(1)).await;
+        assert_eq!(health.check(), Err(TaskFailure::Stalled("fleets")));
+        drop(stuck);
+        assert_eq!(health.check(), Ok(()));
+    }
+}
