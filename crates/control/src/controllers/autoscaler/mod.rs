@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod start_ups;
+mod wake;
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,12 +20,14 @@ use stadion_api::{
 };
 use stadion_planning::autoscale::{
     self, Decision,
-    demand::{self, Unmet},
     tuning::{self, Tuner},
 };
 use tokio::time::Instant;
 
-use self::evaluate::{Applied, Evaluator, Outcome};
+use self::{
+    evaluate::{Applied, Evaluator, Outcome},
+    wake::wake_for_demand,
+};
 use super::status_patch;
 use crate::{
     Caches, Settings,
@@ -104,17 +107,6 @@ pub fn start(caches: &Arc<Caches>, settings: &Settings, slips: Slips, events: &R
     );
     // No limit on workers: those that wait for a slow webhook must not hold up the others.
     controller.queue.clone().start(controller, usize::MAX, tasks);
-}
-
-fn wake_for_demand(caches: &Caches, queue: &Queue, change: [&Unmet; 2]) {
-    for autoscaler in caches.autoscalers.all() {
-        let Some(fleet) = caches.fleets.get(&fleet_key(&autoscaler)) else { continue };
-        let [before, after] = change.map(|unmet| demand::press(&fleet, unmet));
-        let may_sleep = options(&autoscaler).idle_to_zero.is_some();
-        if before.waiting != after.waiting || (may_sleep && before.is_asked_for != after.is_asked_for) {
-            queue.add(&autoscaler.key());
-        }
-    }
 }
 
 fn follow_fleets(caches: &Caches, queue: Queue) {
