@@ -33,6 +33,10 @@ pub const OBSTACLE_ANNOTATION: &str = "stadion.dev/obstacle";
 pub const SUPPORTED_CONDITION: &str = "stadion.dev/Supported";
 /// On a GameServerSet: JSON of the template that its Fleet had before this one.
 pub const PREVIOUS_TEMPLATE_ANNOTATION: &str = "stadion.dev/previous-template";
+/// On a GameServerSet of an autoscaled Fleet: it makes servers only while fewer than this many are not Allocated.
+pub const IDLE_LIMIT_ANNOTATION: &str = "stadion.dev/idle-limit";
+/// kubectl's record of the file that was last applied. `stadion apply` shares it, so that the two can take turns.
+pub const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// On a GameServer, as "true": its node is being emptied.
 pub const DRAINING_LABEL: &str = "stadion.dev/draining";
 /// What a game's `SetLabel("claimed", ...)` sets.

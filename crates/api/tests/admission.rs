@@ -280,3 +280,26 @@ fn autopilot_refuses_what_it_cannot_run() {
     assert_eq!(refused(""), ["ports[0].portPolicy", "ports[1].range", "spec.scheduling"]);
     assert_eq!(refused("GKEAutopilotExtendedDurationPods=false")[2], "eviction.safe");
 }
+
+#[test]
+fn a_field_taken_out_of_a_fleets_file_gets_its_default() {
+    let spec = json!({"template": {"spec": with_game(json!({}))}});
+    let created = admit(Kind::Fleet, spec.clone()).unwrap();
+    let update = |metadata: Value| {
+        let mut object = json!({"metadata": metadata, "spec": spec});
+        Schema::of(Kind::Fleet).conform(&mut object);
+        admission::mutate(Kind::Fleet, &mut object, false, Gates::default());
+        admission::validate(Kind::Fleet, &object, Some(&created), Gates::default()).map(|()| object)
+    };
+    for managed in [
+        json!({"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"}}),
+        json!({"annotations": {"meta.helm.sh/release-name": "games"}}),
+        json!({"managedFields": [{"manager": "flux", "operation": "Apply"}]}),
+    ] {
+        assert_eq!(update(managed).unwrap()["spec"], created["spec"]);
+    }
+    assert_eq!(
+        causes(update(json!({}))),
+        [r#"spec.strategy.type: Unsupported value: "": supported values: "RollingUpdate", "Recreate""#]
+    );
+}

@@ -13,9 +13,22 @@ use crate::{
     template::Template,
 };
 
-pub fn set_defaults(object: &mut Value) {
+/// Whether kubectl, Helm or server-side apply manages the Fleet. These remove a field that was taken out of the file,
+/// which must then get its default as on a new Fleet. Other updates that remove `strategy.type` are refused, as Agones'
+/// clients expect.
+pub fn is_kept_in_a_file(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let has_annotation = |key| metadata["annotations"].get(key).is_some();
+    has_annotation(names::LAST_APPLIED_ANNOTATION)
+        || has_annotation("meta.helm.sh/release-name")
+        || json::items(&metadata["managedFields"]).iter().any(|entry| entry["operation"] == "Apply")
+}
+
+pub fn set_defaults(object: &mut Value, is_new: bool) {
     let Ok(Fleet { spec, .. }) = json::decode(object) else { return };
-    object["metadata"]["annotations"][names::VERSION_ANNOTATION] = VERSION.into();
+    if is_new {
+        object["metadata"]["annotations"][names::VERSION_ANNOTATION] = VERSION.into();
+    }
     object["spec"]["replicas"] = spec.replicas.into();
     object["spec"]["scheduling"] = json::encode(&spec.scheduling);
     if spec.strategy.r#type != Some(StrategyType::Recreate) {

@@ -36,9 +36,9 @@ pub fn mutate(kind: Kind, object: &mut Value, is_new: bool, gates: Gates) {
             Schema::of(kind).drop_blanks(object);
             game_server::set_defaults(object, gates);
         }
-        Kind::Fleet if is_new => {
+        Kind::Fleet if is_new || fleet::is_kept_in_a_file(object) => {
             Schema::of(kind).drop_blanks(object);
-            fleet::set_defaults(object);
+            fleet::set_defaults(object, is_new);
         }
         Kind::FleetAutoscaler => autoscaler::set_defaults(object),
         _ => {}

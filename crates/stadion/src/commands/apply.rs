@@ -24,9 +24,6 @@ use super::{
 };
 use crate::{exit::Cause, installation::Installation};
 
-/// kubectl's own annotation, so that the two can take turns on one object.
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
-
 #[derive(clap::Args)]
 pub struct Args {
     /// A YAML or JSON file, a folder of them, or - for standard input; may be repeated
@@ -101,12 +98,12 @@ async fn write(client: &Client, kind: Kind, namespace: &str, mut object: Value, 
     }
     let key: Key = target::key(kind, namespace, name).context("metadata.name")?;
     if let Some(annotations) = object["metadata"].get_mut("annotations").and_then(Value::as_object_mut) {
-        annotations.remove(LAST_APPLIED);
+        annotations.remove(names::LAST_APPLIED_ANNOTATION);
     }
     let record = object.to_string();
     let annotations = &mut object["metadata"]["annotations"];
     if annotations.is_null() || annotations.is_object() {
-        annotations[LAST_APPLIED] = record.into();
+        annotations[names::LAST_APPLIED_ANNOTATION] = record.into();
     }
     let Some(live) = remote.get(&key).await? else {
         return Ok(Outcome::Created(create(&remote, namespace, object, dry_run).await?));
@@ -137,7 +134,8 @@ async fn create(
 
 /// Sets what the file says, removes what the last file said and this one does not, and leaves the rest.
 fn changes(kind: Kind, live: &Value, object: Value) -> Value {
-    let last: Value = serde_json::from_str(text(&live["metadata"]["annotations"][LAST_APPLIED])).unwrap_or_default();
+    let last: Value = serde_json::from_str(text(&live["metadata"]["annotations"][names::LAST_APPLIED_ANNOTATION]))
+        .unwrap_or_default();
     let keeps_ports = kind == Kind::GameServer && last["spec"]["ports"] == object["spec"]["ports"];
     let mut changes = patch::replacing(&last, object);
     // A list is replaced whole, which would wipe the host ports that were chosen for it.

@@ -15,7 +15,7 @@ use stadion_api::{
     remote::{Remote, RemoteError},
 };
 
-use super::{apply::LAST_APPLIED, columns::plain, output, target};
+use super::{columns::plain, output, target};
 use crate::installation::Installation;
 
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ pub async fn run(at: &Installation, args: Args) -> Result<()> {
 async fn describe(client: &Client, kind: Kind, mut object: Value) -> String {
     let mut metadata = object["metadata"].take();
     let key = Key::new(text(&metadata["namespace"]), text(&metadata["name"]));
-    json::object_mut(&mut metadata["annotations"]).remove(LAST_APPLIED);
+    json::object_mut(&mut metadata["annotations"]).remove(stadion_api::names::LAST_APPLIED_ANNOTATION);
     let owner = &metadata["ownerReferences"][0];
     let mut sections = vec![
         ("Name".to_owned(), json!(key.name())),

@@ -164,7 +164,7 @@ impl Registry {
 
     fn admit(&self, kind: Kind, object: &mut Value, old: Option<&Value>) -> Result<(), Problems> {
         let schema = Schema::of(kind);
-        if old.is_none() || kind == Kind::FleetAutoscaler {
+        if old.is_none() || matches!(kind, Kind::Fleet | Kind::FleetAutoscaler) {
             admission::mutate(kind, object, old.is_none(), self.gates);
             schema.conform(object);
         }

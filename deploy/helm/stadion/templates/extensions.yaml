@@ -37,7 +37,7 @@ spec:
 {{- end }}
 
 {{- if $agones.registerWebhooks }}
-{{- $mutating := dict "kind" "Mutating" "noun" "mutation" "path" "/mutate" "tls" $tls.mutating "created" (list "gameservers" "fleets") }}
+{{- $mutating := dict "kind" "Mutating" "noun" "mutation" "path" "/mutate" "tls" $tls.mutating "created" (list "gameservers") "changed" (list "fleets") }}
 {{- $validating := dict "kind" "Validating" "noun" "validation" "path" "/validate" "tls" $tls.validating "created" (list "gameservers") "changed" (list "gameserversets" "fleets") }}
 {{- range list $mutating $validating }}
 ---
