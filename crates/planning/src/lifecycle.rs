@@ -58,6 +58,14 @@ pub fn is_our_finalizer(name: &str) -> bool {
     name == names::FINALIZER || name == names::OLD_FINALIZER
 }
 
+/// Whether a new server was stored without admission, as when the webhook configurations have been deleted.
+/// Admission gives every server our finalizer and the version annotation.
+pub fn skipped_admission(server: &GameServer) -> bool {
+    let has_finalizer = server.metadata.finalizers.iter().flatten().any(|name| is_our_finalizer(name));
+    let is_new = matches!(server.status.state, State::PortAllocation | State::Creating) && !server.is_deleting();
+    is_new && !(has_finalizer && server.annotation(names::VERSION_ANNOTATION).is_some())
+}
+
 pub fn next_step(observed: Observed) -> Step {
     let server = observed.server;
     let pod = observed.pod.filter(|pod| owns(server, pod));

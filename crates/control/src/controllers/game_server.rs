@@ -5,10 +5,12 @@ use std::{sync::Arc, time::Duration};
 use kube::api::{DeleteParams, Patch, Preconditions};
 use parking_lot::Mutex;
 use stadion_api::{
-    clock,
+    admission, clock,
     events::Recorder,
     game_server::{GameServer, State},
     hash::HashMap,
+    json,
+    kinds::Kind,
     meta::{Key, Object},
     names,
     options::{FleetOptions, Options},
@@ -112,6 +114,9 @@ impl Reconciler for Controller {
     async fn reconcile(&self, key: &Key) -> Result<(), Retry> {
         let Some(server) = self.caches.servers.get(key) else { return Ok(()) };
         let pod = self.caches.pods.get(key);
+        if pod.is_none() && lifecycle::skipped_admission(&server) {
+            return self.admit(&server).await;
+        }
         let mut step = self.next_step(&server, pod.as_deref());
         if matches!(step, Step::Retire(_) | Step::Release) {
             step = self.next_step(&server, self.caches.pods.remote().get(key).await?.as_ref());
@@ -192,6 +197,20 @@ impl Controller {
             }
             self.caches.servers.patch(&server.key(), &patch).await?;
         }
+        Ok(())
+    }
+
+    /// Does the work of the webhooks: fills in the defaults, or fails a server that they would have refused.
+    async fn admit(&self, server: &GameServer) -> Result<(), Retry> {
+        let gates = self.pod_settings.gates;
+        let mut object = json::encode(server);
+        json::drop_nulls(&mut object);
+        admission::mutate(Kind::GameServer, &mut object, true, gates);
+        if let Err(problems) = admission::validate(Kind::GameServer, &object, None, gates) {
+            return self.fail(server, format!("The server is not valid: {problems}")).await;
+        }
+        // The object holds its `resourceVersion`, which guards the write.
+        self.caches.servers.patch(&server.key(), &object).await?;
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use stadion_api::{
     names,
     pod::{Node, Pod},
 };
-use stadion_planning::lifecycle::{Observed, Step, next_step};
+use stadion_planning::lifecycle::{Observed, Step, next_step, skipped_admission};
 
 use crate::{at, decode, server};
 
@@ -124,4 +124,18 @@ fn the_finalizer_goes_only_after_the_pod() {
     assert_eq!(step(&server, Some(&pod(&server, &[]))), Step::DeletePod);
     assert_eq!(step(&server, Some(&pod(&server, &[("/metadata/deletionTimestamp", json!(at(0)))]))), Step::Rest);
     assert_eq!(step(&server, None), Step::Release);
+}
+
+#[test]
+fn a_new_server_without_our_finalizer_and_version_has_skipped_admission() {
+    let skipped = |state, finalizer: &str, version: Option<&str>| {
+        let mut new = server("new", state, "");
+        new.metadata.finalizers = Some(vec![finalizer.into()]);
+        version.inspect(|version| new.annotate("agones.dev/sdk-version", *version));
+        skipped_admission(&new)
+    };
+    assert!(skipped(State::PortAllocation, "example.com/keep", Some("1.60.0")));
+    assert!(skipped(State::Creating, "agones.dev/controller", None));
+    assert!(!skipped(State::Creating, "agones.dev/controller", Some("1.60.0")));
+    assert!(!skipped(State::Allocated, "example.com/keep", None));
 }

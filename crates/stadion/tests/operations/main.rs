@@ -124,6 +124,34 @@ async fn a_stopping_controller_hands_over_and_losses_meanwhile_are_noticed() {
 }
 
 #[tokio::test]
+async fn a_server_is_right_without_the_webhooks() {
+    let space = Space::new().await;
+    let mut game = demo_game(&[]);
+    game["counters"] = json!({"seats": {"capacity": 4}});
+    space.create(fleet("arena", 1, game.clone())).await;
+    space.fleet_has("arena", 1, 0).await;
+    let webhooks = "mutatingwebhookconfiguration/agones-mutation-webhook \
+                    validatingwebhookconfiguration/agones-validation-webhook";
+    let saved = tool(&format!("kubectl get {webhooks} -o json --show-managed-fields")).success();
+    tool(&format!("kubectl delete {webhooks}")).success();
+    let mut invalid = demo_game(&[]);
+    invalid["ports"][0]["container"] = "absent".into();
+    until("nothing is validated", async || space.try_create(game_server("invalid", invalid.clone())).await.is_ok())
+        .await;
+
+    space.create(game_server("lone", game)).await;
+    space.patch(Kind::Fleet, "arena", json!({"spec": {"replicas": 3}})).await;
+    let mut servers = space.fleet_has("arena", 3, 0).await;
+    servers.push(space.server_in("lone", State::Ready).await);
+    for server in servers {
+        assert_eq!(talk(&server, "alive").await, format!("{}: alive", server.name()));
+        assert_eq!((server.status.counters["seats"].capacity, server.spec.health.period_seconds), (4, 5));
+    }
+    space.server_in("invalid", State::Error).await;
+    tool_with_input("kubectl create -f -", saved).success();
+}
+
+#[tokio::test]
 async fn b_an_upgrade_of_every_component_fails_no_allocation() {
     let upgrade = || {
         let (image, old) = (cluster_image().unwrap(), system("get pods -l app=agones -o name").replace('\n', " "));
