@@ -61,7 +61,7 @@ impl NodeLoads {
     }
 }
 
-/// The first `count` servers to go, in order.
+/// The first `count` servers to go, in order. Those that have yet to start go before any that could take a match.
 pub fn first_to_remove<'a>(
     servers: impl Iterator<Item = &'a Arc<GameServer>>,
     count: usize,
@@ -73,13 +73,17 @@ pub fn first_to_remove<'a>(
         Scheduling::Packed => smallest(servers, count, |server| {
             let status = &server.status;
             let Load { allocated, ready } = nodes.of(&status.node_name);
-            let has_started = !matches!(status.state, State::Error) && status.state >= State::Ready;
-            (allocated + ready, &status.node_name, has_started, rooms(server, priorities), server.name())
+            (has_started(server), allocated + ready, &status.node_name, rooms(server, priorities), server.name())
         }),
-        Scheduling::Distributed => {
-            smallest(servers, count, |server| (rooms(server, priorities), server.created(), server.name()))
-        }
+        Scheduling::Distributed => smallest(servers, count, |server| {
+            (has_started(server), rooms(server, priorities), server.created(), server.name())
+        }),
     }
+}
+
+fn has_started(server: &GameServer) -> bool {
+    let state = server.status.state;
+    state != State::Error && state >= State::Ready
 }
 
 fn smallest<'a, K: Ord>(

@@ -57,7 +57,7 @@ fn packed_scale_down_empties_the_quietest_node_first() {
     let plan = plan(json!({"replicas": 0, "priorities": [{"type": "Counter", "key": "seats"}]}), &servers);
     assert_eq!(
         names(&plan.remove),
-        ["unplaced", "quiet-with-seats", "quiet-no-seats", "z-busy-starting", "busy-ready"]
+        ["unplaced", "z-busy-starting", "quiet-with-seats", "quiet-no-seats", "busy-ready"]
     );
 }
 
@@ -68,13 +68,14 @@ fn distributed_scale_down_follows_priorities_and_then_age() {
         server
     };
     let servers = [
-        made_at(2, with_seats(server("a-young", State::Starting, "a"), 4, 5)),
+        made_at(2, with_seats(server("a-young", State::Ready, "a"), 4, 5)),
+        made_at(4, with_seats(server("d-starting", State::Scheduled, "a"), 5, 5)),
         made_at(1, with_seats(server("b-old", State::Ready, "b"), 4, 5)),
         made_at(3, with_seats(server("c-roomy", State::Ready, "a"), 0, 5)),
     ];
     let priorities = json!([{"type": "Counter", "key": "seats", "order": "Descending"}]);
     let plan = plan(json!({"replicas": 1, "scheduling": "Distributed", "priorities": priorities}), &servers);
-    assert_eq!(names(&plan.remove), ["c-roomy", "b-old"]);
+    assert_eq!(names(&plan.remove), ["d-starting", "c-roomy", "b-old"]);
 }
 
 #[test]
