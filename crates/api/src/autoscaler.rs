@@ -7,7 +7,7 @@ use crate::{
     fleet::IntOrString,
     gates::Gates,
     json::null_as_default,
-    meta::{self, ObjectMeta, StringMap, Time, impl_object},
+    meta::{self, Key, Object, ObjectMeta, StringMap, Time, impl_object},
     names,
 };
 
@@ -21,6 +21,12 @@ pub struct FleetAutoscaler {
     pub status: Option<AutoscalerStatus>,
 }
 impl_object!(FleetAutoscaler, FleetAutoscaler);
+
+impl FleetAutoscaler {
+    pub fn fleet_key(&self) -> Key {
+        Key::new(self.namespace(), &self.spec.fleet_name)
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -219,4 +225,19 @@ pub struct AutoscalerStatus {
     pub able_to_scale: bool,
     pub scaling_limited: bool,
     pub last_applied_policy: String,
+    /// Unlike `desired_replicas`, this outlasts a failure of the policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_decision: Option<SizeDecision>,
+}
+
+/// The size that an autoscaler chose. The Fleet controller goes by this, and not by the Fleet's `spec.replicas`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SizeDecision {
+    /// A decision does not carry over to another Fleet, even one of the same name.
+    pub fleet_uid: String,
+    pub replicas: i32,
+    /// How many Allocated servers the size was chosen for. Only a policy that runs when that number changes sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocated_replicas: Option<i32>,
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     game_server::Scheduling,
     json::{is_default, null_as_default},
-    meta::{self, Marks, ObjectMeta, impl_object},
+    meta::{self, Marks, ObjectMeta, Time, impl_object},
     template::Template,
 };
 
@@ -112,7 +112,10 @@ pub struct Progress {
     /// The set that has the Fleet's template.
     #[serde(skip_serializing_if = "is_default")]
     pub current_set: String,
-    /// That set's servers which are Ready or in use.
+    /// The set whose servers last became Ready. It serves in the current set's place while that has none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_working_set: String,
+    /// The current set's servers which are Ready or in use.
     #[serde(skip_serializing_if = "is_default")]
     pub updated_replicas: i32,
     #[serde(skip_serializing_if = "is_default", deserialize_with = "null_as_default")]
@@ -188,6 +191,9 @@ pub struct Starts {
     pub is_failing: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub last_failure: String,
+    /// When a server first found no node, port or quota. It is cleared when the set has a Ready server.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waiting_for_room_since: Option<Time>,
 }
 
 /// What a set and a Fleet both report about their servers.

@@ -8,7 +8,7 @@ use stadion_api::{
     meta::Object,
 };
 
-use crate::{rollout, tally};
+use crate::{autoscale::size::FleetSize, rollout, tally};
 
 const COMPLETE: &str = "Complete";
 
@@ -16,21 +16,27 @@ fn in_use(totals: &Totals) -> i32 {
     totals.allocated_replicas + totals.reserved_replicas
 }
 
+/// Whether the Fleet has been Ready, with servers to show for it, since this set became its current one.
+pub(crate) fn is_complete(progress: &Progress, set: &str) -> bool {
+    let rolled_out = progress.condition(Progress::ROLLED_OUT);
+    progress.current_set == set && rolled_out.is_some_and(|condition| condition.reason == COMPLETE)
+}
+
 /// Messages hold no counts, so that they change only with what they tell.
-pub fn of(fleet: &Fleet, sets: Vec<Arc<GameServerSet>>, now: Timestamp) -> Progress {
+pub fn of(fleet: &Fleet, size: FleetSize, sets: Vec<Arc<GameServerSet>>, now: Timestamp) -> Progress {
     let before = fleet.status.as_ref().map(|status| status.progress.clone()).unwrap_or_default();
     let all = tally::sum(sets.iter().map(|set| &set.status.totals));
-    let plan = rollout::plan(fleet, sets);
+    let plan = rollout::plan(fleet, size, sets, now);
     let current = plan.active.as_ref().map(|set| set.status.clone()).unwrap_or_default();
     let current_set = plan.active.as_ref().map_or("", |set| set.name());
 
     let has_old_work =
         |set: &GameServerSet| set.spec.replicas > 0 || set.status.totals.replicas > in_use(&set.status.totals);
-    let is_replacing = plan.active.is_none() || plan.old.iter().any(|(set, _)| has_old_work(set));
-    let wanted = (fleet.spec.replicas - in_use(&all)).max(0);
+    let is_replacing =
+        plan.active.is_none() || plan.old.iter().any(|(set, target)| target.replicas > 0 || has_old_work(set));
+    let wanted = (size.replicas - in_use(&all)).max(0);
     let is_ready = !is_replacing && current.totals.ready_replicas == wanted && all.replicas - in_use(&all) == wanted;
-    let was_rolled_out = before.condition(Progress::ROLLED_OUT).is_some_and(|old| old.reason == COMPLETE)
-        && before.current_set == current_set;
+    let was_rolled_out = is_complete(&before, current_set);
     let updated_replicas = current.totals.ready_replicas + in_use(&current.totals);
 
     let condition = |name: &str, holds: bool, (reason, message): (&str, &str)| {
@@ -62,6 +68,7 @@ pub fn of(fleet: &Fleet, sets: Vec<Arc<GameServerSet>>, now: Timestamp) -> Progr
     Progress {
         observed_generation: fleet.metadata.generation.unwrap_or_default(),
         current_set: current_set.into(),
+        last_working_set: plan.last_working_set.clone().unwrap_or_default(),
         updated_replicas,
         conditions: vec![
             condition(Progress::READY, is_ready, verdict(is_ready, "Every idle server is Ready")),

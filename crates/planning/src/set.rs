@@ -17,6 +17,7 @@ use stadion_api::{
 
 use crate::{
     brake::Brake,
+    endings,
     order::{self, NodeLoads},
     tally::Tally,
 };
@@ -52,6 +53,8 @@ pub struct Members {
     failed: HashSet<Key>,
     /// Sound and idle, on a node that is being drained.
     draining: HashSet<Key>,
+    /// Those that found no node, port or quota.
+    without_room: HashSet<Key>,
     tally: Tally,
 }
 
@@ -65,6 +68,9 @@ impl Members {
         } else if server.is_draining() && !server.is_leaving() && !server.status.state.is_in_use() {
             self.draining.insert(key.clone());
         }
+        if lacks_room(&server) {
+            self.without_room.insert(key.clone());
+        }
         self.servers.insert(key, server);
     }
 
@@ -73,6 +79,7 @@ impl Members {
             self.tally.remove(&server);
             self.failed.remove(key);
             self.draining.remove(key);
+            self.without_room.remove(key);
         }
     }
 
@@ -80,12 +87,18 @@ impl Members {
         self.servers.is_empty()
     }
 
-    pub fn status(&self, set: &GameServerSet, gates: Gates) -> SetStatus {
+    pub fn status(&self, set: &GameServerSet, gates: Gates, now: Timestamp) -> SetStatus {
+        let mut starts = set.status.starts.clone();
+        if self.tally.ready > 0 {
+            starts.waiting_for_room_since = None;
+        } else if !self.without_room.is_empty() {
+            starts.waiting_for_room_since.get_or_insert(now.into());
+        }
         SetStatus {
             totals: self.tally.totals(&set.spec.template, gates),
             shutdown_replicas: self.tally.leaving,
             label_selector: format!("{}={}", names::SET_LABEL, set.name()),
-            starts: set.status.starts.clone(),
+            starts,
         }
     }
 
@@ -94,9 +107,18 @@ impl Members {
     }
 }
 
+/// A set's server is in PortAllocation or Starting only if it has to wait, and in Error if its Pod was refused.
+fn lacks_room(server: &GameServer) -> bool {
+    let is_stuck_or_failed = matches!(server.status.state, State::PortAllocation | State::Starting)
+        || endings::is_failure(State::Starting, server);
+    is_stuck_or_failed && server.status.node_name.is_empty()
+}
+
 #[derive(Debug, Default)]
 pub struct Plan {
     pub create: usize,
+    /// More servers that the set lacks, in the place of matches that its autoscaler has yet to see end.
+    pub create_unless_scaled_down: usize,
     /// To be written as Shutdown, each guarded by its version, so that a concurrent allocation wins.
     pub remove: Vec<Arc<GameServer>>,
     /// To be given the `allocationOverflow` marks.
@@ -143,7 +165,13 @@ pub fn plan(
         let room = limits.starting.saturating_sub(tally.starting as usize).min(limits.creations_per_pass);
         match brake.holds_until(now) {
             Some(until) => due.push(until),
-            None => plan.create = room.min(-surplus as usize),
+            None => {
+                let missing = room.min(-surplus as usize);
+                let idle = i64::from(tally.replicas - tally.allocated) - going as i64;
+                let allowed = idle_limit(set).map_or(usize::MAX, |limit| (i64::from(limit) - idle).max(0) as usize);
+                plan.create = missing.min(allowed);
+                plan.create_unless_scaled_down = missing - plan.create;
+            }
         }
     }
     plan.remove.truncate(limits.removals_per_pass);
@@ -157,6 +185,11 @@ pub fn plan(
         plan.mark = first(&mut unmarked.into_iter(), count);
     }
     plan
+}
+
+/// See [`names::IDLE_LIMIT_ANNOTATION`].
+pub fn idle_limit(set: &GameServerSet) -> Option<i32> {
+    set.annotation(names::IDLE_LIMIT_ANNOTATION)?.parse().ok()
 }
 
 /// A Ready server on a draining node is still better than none, so it goes only once the set has enough without it.

@@ -184,7 +184,12 @@ fn replicated(own_spec: impl IntoIterator<Item = Field>, own_status: impl IntoIt
 }
 
 pub fn set() -> Schema {
-    let status = [("shutdownReplicas", int32(0)), ("isFailing", boolean()), ("lastFailure", text())];
+    let status = [
+        ("shutdownReplicas", int32(0)),
+        ("isFailing", boolean()),
+        ("lastFailure", text()),
+        ("waitingForRoomSince", formatted(Format::Time)),
+    ];
     replicated([("replicas!", int32(0))], status)
 }
 
@@ -199,6 +204,7 @@ pub fn fleet() -> Schema {
         ("allocations", int64(0)),
         ("observedGeneration", int64(0)),
         ("currentSet", text()),
+        ("lastWorkingSet", text()),
         ("updatedReplicas", int32(0)),
         ("conditions", array(condition)),
     ];
@@ -274,6 +280,7 @@ pub fn autoscaler() -> Schema {
         ("ableToScale", boolean()),
         ("scalingLimited", boolean()),
         ("lastAppliedPolicy", text().or("")),
+        ("lastDecision", object([("fleetUid", text()), ("replicas", int32(0)), ("allocatedReplicas", int32(0))])),
     ]);
     resource(("spec", spec), status)
 }

@@ -17,9 +17,15 @@ use stadion_api::{
     names, patch,
     tasks::Tasks,
 };
-use stadion_planning::{progress, rollout, tally};
+use stadion_planning::{
+    autoscale::size::FleetSize,
+    progress,
+    rollout::{self, Target},
+    set::idle_limit,
+    tally,
+};
 
-use super::{STATUS_INTERVAL, status_patch};
+use super::{STATUS_INTERVAL, autoscaler::FleetAutoscalers, status_patch};
 use crate::{
     Caches, Settings,
     cache::Groups,
@@ -31,8 +37,10 @@ const MAX_PREVIOUS_TEMPLATE_BYTES: usize = 128 << 10;
 
 struct Controller {
     caches: Arc<Caches>,
+    queue: Queue,
     events: Recorder,
     sets_by_fleet: Groups,
+    autoscalers: FleetAutoscalers,
     /// Servers that became Allocated and are not yet in their Fleet's status.
     new_allocations: Arc<Mutex<HashMap<Key, i64>>>,
 }
@@ -44,16 +52,22 @@ fn fleet_key(set: &GameServerSet) -> Option<Key> {
 pub fn start(caches: &Arc<Caches>, settings: &Settings, events: &Recorder, tasks: &mut Tasks) {
     let controller = Controller {
         caches: caches.clone(),
+        queue: Queue::default(),
         events: events.with_source("fleet-controller"),
         sets_by_fleet: caches.sets.group_by(fleet_key),
+        autoscalers: FleetAutoscalers::follow(caches),
         new_allocations: Arc::default(),
     };
-    let queue = Queue::default();
+    let queue = controller.queue.clone();
     let work = queue.clone();
     caches.fleets.subscribe(move |key, _, _| work.add(key));
     let work = queue.clone();
     caches.sets.subscribe(move |_, old, new| {
         [old, new].into_iter().flatten().filter_map(|set| fleet_key(set)).for_each(|key| work.add(&key));
+    });
+    let work = queue.clone();
+    caches.autoscalers.subscribe(move |_, old, new| {
+        [old, new].into_iter().flatten().for_each(|autoscaler| work.add(&autoscaler.fleet_key()));
     });
     let (work, new_allocations) = (queue.clone(), controller.new_allocations.clone());
     caches.servers.subscribe(move |key, old, new| {
@@ -79,8 +93,9 @@ impl Reconciler for Controller {
             self.new_allocations.lock().remove(key);
             return Ok(());
         };
-        let sized = self.size_sets(&fleet).await;
-        self.write_status(&fleet, sized.is_ok()).await.and(sized)
+        let size = self.autoscalers.size_of(&fleet);
+        let sized = self.size_sets(&fleet, size).await;
+        self.write_status(&fleet, size, sized.is_ok()).await.and(sized)
     }
 }
 
@@ -90,27 +105,34 @@ impl Controller {
         sets.filter(|set| is_owned_by(set, fleet)).collect()
     }
 
-    async fn size_sets(&self, fleet: &Fleet) -> Result<(), Retry> {
-        let plan = rollout::plan(fleet, self.sets(fleet));
+    async fn size_sets(&self, fleet: &Fleet, size: FleetSize) -> Result<(), Retry> {
+        let plan = rollout::plan(fleet, size, self.sets(fleet), clock::now());
+        if let Some(at) = plan.look_again_at {
+            self.queue.add_after(&fleet.key(), at.duration_since(clock::now()).try_into().unwrap_or_default());
+        }
         let previous = plan.old.iter().map(|(set, _)| set).find(|set| set.name() == last_current_set(fleet));
-        for (set, replicas) in &plan.old {
-            let wanted = rollout::set_spec(fleet, *replicas);
-            // An old set learns of new overflow marks, which exist to warn its matches.
-            let spec =
-                SetSpec { replicas: *replicas, allocation_overflow: wanted.allocation_overflow, ..set.spec.clone() };
+        for (set, target) in &plan.old {
             let is_empty =
                 set.spec.replicas == 0 && set.status.totals.replicas == 0 && set.status.shutdown_replicas == 0;
-            if is_empty && set.name() != last_current_set(fleet) {
+            let is_needed = target.replicas > 0
+                || set.name() == last_current_set(fleet)
+                || plan.last_working_set.as_deref() == Some(set.name());
+            if is_empty && !is_needed {
                 self.delete_if_empty(fleet, set).await?;
-            } else {
-                self.update(fleet, set, &spec).await?;
+                continue;
             }
+            // An old set learns of new overflow marks, which exist to warn its matches.
+            let allocation_overflow = fleet.spec.allocation_overflow.clone();
+            let spec = SetSpec { replicas: target.replicas, allocation_overflow, ..set.spec.clone() };
+            self.update(fleet, set, &spec, target.idle_limit).await?;
         }
+        let Target { replicas, idle_limit } = plan.active_target;
         let active = match &plan.active {
             Some(set) => {
-                self.update(fleet, set, &rollout::set_spec(fleet, plan.active_replicas)).await.map(|()| set.key())?
+                self.update(fleet, set, &rollout::set_spec(fleet, replicas), idle_limit).await?;
+                set.key()
             }
-            None => self.create(fleet, plan.active_replicas).await?,
+            None => self.create(fleet, replicas).await?,
         };
         if let Some(previous) = previous {
             let template =
@@ -139,11 +161,29 @@ impl Controller {
         Ok(Key::new(fleet.namespace(), &name))
     }
 
-    async fn update(&self, fleet: &Fleet, set: &GameServerSet, spec: &SetSpec) -> Result<(), Retry> {
+    async fn update(
+        &self,
+        fleet: &Fleet,
+        set: &GameServerSet,
+        spec: &SetSpec,
+        new_idle_limit: Option<i32>,
+    ) -> Result<(), Retry> {
         let mutable = |spec: &SetSpec| json::encode(&SetSpec { template: Default::default(), ..spec.clone() });
-        let Some(changes) = patch::merge_diff(&mutable(&set.spec), &mutable(spec)) else { return Ok(()) };
-        // Guarded by the uid alone: the set's status changes with every allocation, and only we write its spec.
-        self.caches.sets.patch(&set.key(), &json!({"metadata": {"uid": set.uid()}, "spec": changes})).await?;
+        let spec_changes = patch::merge_diff(&mutable(&set.spec), &mutable(spec));
+        if spec_changes.is_none() && idle_limit(set) == new_idle_limit {
+            return Ok(());
+        }
+        // The size and the idle limit change in one write, as either alone could start a server that is not wanted.
+        // It is guarded by the uid alone: the set's status changes with every allocation, and only we write its spec.
+        let annotations = json!({names::IDLE_LIMIT_ANNOTATION: new_idle_limit.map(|limit| limit.to_string())});
+        let mut changes = json!({"metadata": {"uid": set.uid(), "annotations": annotations}});
+        if let Some(spec_changes) = &spec_changes {
+            changes["spec"] = spec_changes.clone();
+        }
+        self.caches.sets.patch(&set.key(), &changes).await?;
+        if spec_changes.is_none() {
+            return Ok(());
+        }
         let (name, from, to) = (set.name(), set.spec.replicas, spec.replicas);
         if from == to {
             self.events.normal(fleet, "UpdatingGameServerSet", format!("Updated GameServerSet {name}"));
@@ -173,9 +213,9 @@ impl Controller {
         Ok(())
     }
 
-    async fn write_status(&self, fleet: &Fleet, is_sized: bool) -> Result<(), Retry> {
+    async fn write_status(&self, fleet: &Fleet, size: FleetSize, is_sized: bool) -> Result<(), Retry> {
         let (key, sets) = (fleet.key(), self.sets(fleet));
-        let mut progress = progress::of(fleet, sets.clone(), clock::now());
+        let mut progress = progress::of(fleet, size, sets.clone(), clock::now());
         // Until the new set has a note of the previous template, only this name leads to it.
         if !is_sized {
             progress.current_set = last_current_set(fleet).into();

@@ -35,6 +35,9 @@ use crate::{
     queue::{Queue, Reconciler, Retry},
 };
 
+/// How long a set waits for its autoscaler to see that matches have ended, before it replaces their servers anyway.
+const AUTOSCALER_TIMEOUT: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 struct Ledger {
     /// By the set's uid.
@@ -53,6 +56,14 @@ struct Notes {
     /// `None` where this process has seen nothing, and the stored status stands.
     is_failing: Option<bool>,
     last_failure: Option<String>,
+    /// Set while the idle limit holds back servers.
+    awaited_decision: Option<AwaitedDecision>,
+}
+
+struct AwaitedDecision {
+    /// The set's size and idle limit, of which a new decision changes at least one.
+    target: (i32, Option<i32>),
+    deadline: Instant,
 }
 
 impl Notes {
@@ -86,7 +97,16 @@ impl Notes {
         Starts {
             is_failing: self.is_failing.unwrap_or(stored.is_failing),
             last_failure: self.last_failure.clone().unwrap_or(stored.last_failure),
+            ..stored
         }
+    }
+
+    /// How much longer the servers that the idle limit holds back must wait.
+    fn wait_for_decision(&mut self, set: &GameServerSet) -> Duration {
+        let target = (set.spec.replicas, set::idle_limit(set));
+        self.awaited_decision.take_if(|awaited| awaited.target != target);
+        let first_wait = || AwaitedDecision { target, deadline: Instant::now() + AUTOSCALER_TIMEOUT };
+        self.awaited_decision.get_or_insert_with(first_wait).deadline.saturating_duration_since(Instant::now())
     }
 }
 
@@ -170,8 +190,11 @@ impl Reconciler for Controller {
             self.all(plan.mark, |server| self.mark(set, server)),
         );
 
-        let mut status =
-            self.ledger.lock().members.get(set.uid()).unwrap_or(&Members::default()).status(set, self.gates);
+        let mut status = self.ledger.lock().members.get(set.uid()).unwrap_or(&Members::default()).status(
+            set,
+            self.gates,
+            clock::now(),
+        );
         status.starts = self.ledger.lock().notes.entry(key.clone()).or_default().starts(status.starts);
         if let Some(patch) = status_patch(&**set, Some(&set.status), &status) {
             let turn = self
@@ -193,17 +216,20 @@ impl Reconciler for Controller {
 
 impl Controller {
     fn plan(&self, set: &GameServerSet) -> Plan {
-        let ledger = self.ledger.lock();
-        let brake = ledger.notes.get(&set.key()).map(|notes| notes.brake).unwrap_or_default();
+        let Ledger { members, nodes, notes } = &mut *self.ledger.lock();
+        let notes = notes.entry(set.key()).or_default();
         let nobody = Members::default();
-        set::plan(
-            set,
-            ledger.members.get(set.uid()).unwrap_or(&nobody),
-            &ledger.nodes,
-            brake,
-            self.limits,
-            clock::now(),
-        )
+        let members = members.get(set.uid()).unwrap_or(&nobody);
+        let mut plan = set::plan(set, members, nodes, notes.brake, self.limits, clock::now());
+        if plan.create_unless_scaled_down == 0 {
+            notes.awaited_decision = None;
+            return plan;
+        }
+        match notes.wait_for_decision(set) {
+            Duration::ZERO => plan.create += plan.create_unless_scaled_down,
+            wait => self.queue.add_after(&set.key(), wait),
+        }
+        plan
     }
 
     fn names(&self, set: &GameServerSet, count: usize) -> Vec<String> {

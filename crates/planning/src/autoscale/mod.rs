@@ -2,6 +2,7 @@
 
 pub mod demand;
 mod rooms;
+pub mod size;
 pub mod tuning;
 
 use std::sync::Arc;

@@ -19,7 +19,7 @@ const CALM_LEADS: u32 = 4;
 /// A Fleet at one moment.
 #[derive(Clone, Copy, Default)]
 pub struct Reading {
-    /// Its `spec.replicas`.
+    /// The size that this autoscaler last chose for it, or else its `spec.replicas`.
     pub size: i32,
     pub allocated: i32,
     pub reserved: i32,

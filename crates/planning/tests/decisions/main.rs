@@ -12,6 +12,7 @@ mod ports;
 mod rollout;
 mod sdk;
 mod set;
+mod size;
 mod tuning;
 
 use jiff::Timestamp;

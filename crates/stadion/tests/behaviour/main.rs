@@ -12,5 +12,6 @@ mod lifecycle;
 mod nodes;
 mod request_ids;
 mod rollouts;
+mod size;
 #[path = "../support/mod.rs"]
 mod support;

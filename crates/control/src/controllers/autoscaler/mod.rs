@@ -1,5 +1,6 @@
 //! Sets each autoscaled Fleet's size: on a timer, and at once when its demand changes.
 
+mod by_fleet;
 mod evaluate;
 mod start_ups;
 mod wake;
@@ -9,7 +10,7 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use serde_json::json;
 use stadion_api::{
-    autoscaler::{AutoscalerStatus, FleetAutoscaler, PolicyType},
+    autoscaler::{AutoscalerStatus, FleetAutoscaler, PolicyType, SizeDecision},
     clock,
     events::Recorder,
     fleet::{Fleet, Totals},
@@ -19,11 +20,12 @@ use stadion_api::{
     tasks::Tasks,
 };
 use stadion_planning::autoscale::{
-    self, Decision,
+    self, Decision, size,
     tuning::{self, Tuner},
 };
 use tokio::time::Instant;
 
+pub use self::by_fleet::FleetAutoscalers;
 use self::{
     evaluate::{Applied, Evaluator, Outcome},
     wake::wake_for_demand,
@@ -39,6 +41,8 @@ use crate::{
 
 /// Seats change hands far more often than servers do, so their changes gather for this long.
 const SEAT_PACE: Duration = Duration::from_millis(250);
+/// How soon a `spec.replicas` that someone else wrote is set back. No server depends on it, and a tool may be insisting.
+const SPEC_PACE: Duration = Duration::from_secs(1);
 const QUICK_RETRIES: u32 = 5;
 const QUICK_RETRY: Duration = Duration::from_millis(200);
 const SLOW_RETRY: Duration = Duration::from_secs(3);
@@ -48,6 +52,7 @@ struct Controller {
     queue: Queue,
     events: Recorder,
     evaluator: Evaluator,
+    by_fleet: FleetAutoscalers,
     /// Each with the version of the autoscaler whose spec it is about.
     notes: Mutex<HashMap<Key, (Arc<FleetAutoscaler>, Notes)>>,
 }
@@ -73,7 +78,7 @@ fn options(autoscaler: &FleetAutoscaler) -> AutoscalerOptions {
 }
 
 fn fleet_key(autoscaler: &FleetAutoscaler) -> Key {
-    Key::new(autoscaler.namespace(), &autoscaler.spec.fleet_name)
+    autoscaler.fleet_key()
 }
 
 fn has_same_spec(left: &FleetAutoscaler, right: &FleetAutoscaler) -> bool {
@@ -86,20 +91,17 @@ fn totals(fleet: &Fleet) -> Option<&Totals> {
 
 pub fn start(caches: &Arc<Caches>, settings: &Settings, slips: Slips, events: &Recorder, tasks: &mut Tasks) {
     let demand = Demand::default();
+    let by_fleet = FleetAutoscalers::follow(caches);
     let controller = Controller {
         caches: caches.clone(),
         queue: Queue::default(),
         events: events.with_source("fleetautoscaler-controller"),
-        evaluator: Evaluator::new(caches, settings.pods.gates, demand.clone()),
+        evaluator: Evaluator::new(caches, settings.pods.gates, demand.clone(), by_fleet.clone()),
+        by_fleet: by_fleet.clone(),
         notes: Mutex::default(),
     };
-    let queue = controller.queue.clone();
-    caches.autoscalers.subscribe(move |key, old, new| {
-        if !old.zip(new).is_some_and(|(old, new)| has_same_spec(old, new)) {
-            queue.add(key);
-        }
-    });
-    follow_fleets(caches, controller.queue.clone());
+    follow_autoscalers(caches, by_fleet.clone(), controller.queue.clone());
+    follow_fleets(caches, by_fleet, controller.queue.clone());
     let (known, queue) = (caches.clone(), controller.queue.clone());
     tasks.spawn(
         "watch of unmet demand",
@@ -109,14 +111,30 @@ pub fn start(caches: &Arc<Caches>, settings: &Settings, slips: Slips, events: &R
     controller.queue.clone().start(controller, usize::MAX, tasks);
 }
 
-fn follow_fleets(caches: &Caches, queue: Queue) {
-    let all = caches.autoscalers.group_by(|autoscaler| Some(fleet_key(autoscaler)));
+fn follow_autoscalers(caches: &Caches, by_fleet: FleetAutoscalers, queue: Queue) {
+    caches.autoscalers.subscribe(move |key, old, new| {
+        if !old.zip(new).is_some_and(|(old, new)| has_same_spec(old, new)) {
+            queue.add(key);
+        }
+        // The Fleet's other autoscalers gain or lose a warning, and its size may have been this one's.
+        let [old_fleet, new_fleet] = [old, new].map(|version| version.map(|autoscaler| autoscaler.fleet_key()));
+        if old_fleet != new_fleet {
+            let others = [old_fleet, new_fleet].into_iter().flatten().flat_map(|fleet| by_fleet.keys(&fleet));
+            others.for_each(|key| queue.add(&key));
+        }
+    });
+}
+
+fn follow_fleets(caches: &Caches, all: FleetAutoscalers, queue: Queue) {
     let eager =
         caches.autoscalers.group_by(|found| (!autoscale::asks_outside(&found.spec.policy)).then(|| fleet_key(found)));
     caches.fleets.subscribe(move |key, old, new| {
         let seats = |totals: &Totals| -> Vec<_> {
             totals.counters.values().chain(totals.lists.values()).map(|room| room.allocated_count).collect()
         };
+        if old.zip(new).is_some_and(|(old, new)| old.metadata.generation != new.metadata.generation) {
+            eager.members(key).iter().for_each(|key| queue.add_after(key, SPEC_PACE));
+        }
         match [old, new].map(|version| version.map(|fleet| totals(fleet))) {
             [Some(Some(old)), Some(Some(new))] if old.allocated_replicas != new.allocated_replicas => {
                 eager.members(key).iter().for_each(|key| queue.add(key));
@@ -125,7 +143,7 @@ fn follow_fleets(caches: &Caches, queue: Queue) {
                 eager.members(key).iter().for_each(|key| queue.add_after(key, SEAT_PACE));
             }
             [Some(Some(_)), Some(Some(_))] | [Some(None), Some(None)] => {}
-            _ => all.members(key).iter().for_each(|key| queue.add(key)),
+            _ => all.keys(key).iter().for_each(|key| queue.add(key)),
         }
     });
 }
@@ -144,7 +162,7 @@ impl Reconciler for Controller {
             self.evaluator.evaluate(&judged, &mut notes.advisers, &mut notes.tuner, later_sync.is_some()).await;
 
         let interval = Duration::from_secs(judged.spec.sync.fixed_interval.seconds.max(1).into());
-        notes.failures = if let Outcome::Failed(_) = outcome { notes.failures.saturating_add(1) } else { 0 };
+        notes.failures = if let Outcome::Failed { .. } = outcome { notes.failures.saturating_add(1) } else { 0 };
         let mut next_sync = match notes.failures {
             0 => later_sync.unwrap_or(Instant::now() + interval),
             1..=QUICK_RETRIES => Instant::now() + QUICK_RETRY,
@@ -154,7 +172,7 @@ impl Reconciler for Controller {
             next_sync = next_sync.min(Instant::now() + at.duration_since(clock::now()).try_into().unwrap_or_default());
         }
         self.queue.add_after(key, next_sync.saturating_duration_since(Instant::now()));
-        notes.next_sync = matches!(outcome, Outcome::Applied(_) | Outcome::NotYet).then_some(next_sync);
+        notes.next_sync = matches!(outcome, Outcome::Applied(_)).then_some(next_sync);
         // A webhook may have taken seconds, and its answer is no use to a policy that has changed since.
         let Some(autoscaler) = self.caches.autoscalers.get(key).filter(|now| has_same_spec(now, &judged)) else {
             return Ok(());
@@ -168,27 +186,35 @@ impl Reconciler for Controller {
 
 impl Controller {
     async fn act(&self, autoscaler: &FleetAutoscaler, outcome: Outcome) -> Result<(), Retry> {
-        let last_scale_time = autoscaler.status.as_ref().and_then(|status| status.last_scale_time.clone());
-        let mut status = AutoscalerStatus { last_scale_time, ..AutoscalerStatus::default() };
-        match outcome {
-            _ if self.caches.fleets.get(&fleet_key(autoscaler)).is_some_and(|fleet| fleet.is_deleting()) => {
-                return Ok(());
-            }
-            Outcome::NotYet => return Ok(()),
-            Outcome::Applied(applied) => self.scale(autoscaler, applied, &mut status).await?,
-            Outcome::Failed(reason) => self.report_failure(autoscaler, &reason),
-            Outcome::NoFleet => {
-                self.events.warning(
-                    autoscaler,
-                    "FailedGetFleet",
-                    format!("No Fleet is named {}", autoscaler.spec.fleet_name),
-                );
-            }
+        let fleet = self.caches.fleets.get(&autoscaler.fleet_key());
+        if fleet.as_ref().is_some_and(|fleet| fleet.is_deleting()) {
+            return Ok(());
         }
+        let old = autoscaler.status.clone().unwrap_or_default();
+        let mut status = match outcome {
+            Outcome::Applied(applied) => self.applied_status(autoscaler, &old, applied),
+            Outcome::Failed { reason, is_off_schedule } => {
+                self.report_failure(autoscaler, &reason);
+                // Outside its schedule an autoscaler has no say. After any other failure it holds its last size.
+                let last_decision = old.last_decision.filter(|_| !is_off_schedule);
+                AutoscalerStatus { last_decision, ..AutoscalerStatus::default() }
+            }
+            Outcome::NoFleet => {
+                let message = format!("No Fleet is named {}", autoscaler.spec.fleet_name);
+                self.events.warning(autoscaler, "FailedGetFleet", message);
+                AutoscalerStatus::default()
+            }
+        };
+        status.last_scale_time = old.last_scale_time;
+        let scaled = match fleet {
+            Some(fleet) => self.scale(autoscaler, &fleet, &mut status).await,
+            None => Ok(()),
+        };
+        // The status is what sizes the Fleet, so it is written even if `spec.replicas` could not be.
         if let Some(patch) = status_patch(autoscaler, autoscaler.status.as_ref(), &status) {
             self.caches.autoscalers.patch_status(&autoscaler.key(), &patch).await?;
         }
-        Ok(())
+        scaled
     }
 
     fn report_failure(&self, autoscaler: &FleetAutoscaler, reason: &str) {
@@ -200,40 +226,71 @@ impl Controller {
         }
     }
 
-    async fn scale(
+    fn applied_status(
         &self,
         autoscaler: &FleetAutoscaler,
+        old: &AutoscalerStatus,
         applied: Applied,
-        status: &mut AutoscalerStatus,
-    ) -> Result<(), Retry> {
+    ) -> AutoscalerStatus {
         let Applied { name: policy, decision: Decision { replicas, is_limited }, fleet, .. } = applied;
-        let (name, from, old) = (fleet.name(), fleet.spec.replicas, autoscaler.status.clone().unwrap_or_default());
-        if replicas != from {
-            let patch = json!({"metadata": {"uid": fleet.uid()}, "spec": {"replicas": replicas}});
-            let scaled = self.caches.fleets.patch(&fleet.key(), &patch).await;
-            scaled.inspect_err(|error| self.events.warning(autoscaler, "AutoScalingFleetError", error.to_string()))?;
-            self.events.normal(
-                autoscaler,
-                "AutoScalingFleet",
-                format!("Scaling fleet {name} from {from} to {replicas}"),
-            );
-            status.last_scale_time = Some(Time(clock::now()));
-        }
-        if is_limited && (replicas != from || !old.scaling_limited) {
-            self.events.warning(
-                autoscaler,
-                "ScalingLimited",
-                format!("The policy's limits hold fleet {name} at {replicas}"),
-            );
+        if is_limited && (replicas != old.desired_replicas || !old.scaling_limited) {
+            let message = format!("The policy's limits hold fleet {} at {replicas}", fleet.name());
+            self.events.warning(autoscaler, "ScalingLimited", message);
         }
         if autoscaler.spec.policy.r#type == PolicyType::Chain && old.last_applied_policy != policy {
             self.events.normal(autoscaler, "ChainPolicy", format!("Now applying {policy}"));
         }
-        status.current_replicas = totals(&fleet).map_or(0, |totals| totals.replicas);
-        status.desired_replicas = replicas;
-        status.able_to_scale = true;
-        status.scaling_limited = is_limited;
-        status.last_applied_policy = policy;
+        let allocated = totals(&fleet).map_or(0, |totals| totals.allocated_replicas);
+        let follows_allocations = !autoscale::asks_outside(&autoscaler.spec.policy);
+        let decision = SizeDecision {
+            fleet_uid: fleet.uid().into(),
+            replicas,
+            allocated_replicas: follows_allocations.then_some(allocated),
+        };
+        AutoscalerStatus {
+            current_replicas: totals(&fleet).map_or(0, |totals| totals.replicas),
+            desired_replicas: replicas,
+            last_scale_time: None,
+            able_to_scale: true,
+            scaling_limited: is_limited,
+            last_applied_policy: policy,
+            last_decision: Some(decision),
+        }
+    }
+
+    /// Sets `spec.replicas` to the size that the Fleet has once this autoscaler has the new `status`.
+    async fn scale(
+        &self,
+        autoscaler: &FleetAutoscaler,
+        fleet: &Fleet,
+        status: &mut AutoscalerStatus,
+    ) -> Result<(), Retry> {
+        let others = self.by_fleet.others(autoscaler);
+        self.warn_of_others(autoscaler, &others);
+        let statuses = others.iter().filter_map(|other| other.status.as_ref()).chain([&*status]);
+        let (from, to) = (fleet.spec.replicas, size::of(fleet, statuses).replicas);
+        if from == to {
+            return Ok(());
+        }
+        let patch = json!({"metadata": {"uid": fleet.uid()}, "spec": {"replicas": to}});
+        let scaled = self.caches.fleets.patch(&fleet.key(), &patch).await;
+        scaled.inspect_err(|error| self.events.warning(autoscaler, "AutoScalingFleetError", error.to_string()))?;
+        let message = format!("Scaling fleet {} from {from} to {to}", fleet.name());
+        self.events.normal(autoscaler, "AutoScalingFleet", message);
+        status.last_scale_time = Some(Time(clock::now()));
         Ok(())
+    }
+
+    fn warn_of_others(&self, autoscaler: &FleetAutoscaler, others: &[Arc<FleetAutoscaler>]) {
+        let mut names: Vec<_> = others.iter().map(|other| other.name()).collect();
+        names.sort_unstable();
+        if !names.is_empty() {
+            let message = format!(
+                "Fleet {} is also sized by {}. It gets the largest size that any of its autoscalers asks for",
+                autoscaler.spec.fleet_name,
+                names.join(", ")
+            );
+            self.events.warning(autoscaler, "MultipleAutoscalers", message);
+        }
     }
 }
