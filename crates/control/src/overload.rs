@@ -1,6 +1,9 @@
 //! Sheds requests once those under way on a port hold too much memory.
+//!
+//! A request is charged to its port while it is read and decoded. An allocation is then charged to its namespace
+//! instead, so one namespace's backlog cannot get another's requests refused.
 
-use std::sync::Arc;
+use std::{cell::RefCell, sync::Arc};
 
 use axum::{
     Json,
@@ -13,32 +16,90 @@ use axum::{
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use kube::core::Status;
-use tokio::{
-    sync::Semaphore,
-    time::{Duration, timeout},
-};
+use parking_lot::Mutex;
+use stadion_api::hash::HashMap;
+use tokio::time::{Duration, timeout};
 
 use crate::tls::Caller;
 
+/// For each [`Account`].
 const MAX_BYTES: usize = 32 << 20;
 /// What a request costs besides its body.
-const BASE_BYTES: u32 = 2 << 10;
+const BASE_BYTES: usize = 2 << 10;
 /// Above the limit of every route, each of which words its own refusal.
 const MOST_READ: usize = 8 << 20;
 /// Or a stalled sender would keep its share for ever.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 pub const BUSY: &str = "too many requests are under way, with 32 MiB between them: try again shortly";
 
-/// Callers without a certificate cannot use up the share of those with one.
-pub struct Budget {
-    known: Semaphore,
-    anonymous: Semaphore,
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Account {
+    KnownCallers,
+    /// Callers without a certificate cannot use up the room of those with one.
+    AnonymousCallers,
+    /// Allocations that may wait for minutes cannot use up the room of those that are answered at once.
+    Namespace {
+        name: String,
+        may_wait: bool,
+    },
 }
 
-impl Default for Budget {
-    fn default() -> Self {
-        Self { known: Semaphore::new(MAX_BYTES), anonymous: Semaphore::new(MAX_BYTES) }
+/// The bytes that each account of one port holds.
+#[derive(Default)]
+pub struct Budget(Mutex<HashMap<Account, usize>>);
+
+/// What one request holds, until it is dropped.
+struct Share {
+    budget: Arc<Budget>,
+    account: Account,
+    bytes: usize,
+}
+
+impl Share {
+    /// Returns false, and changes nothing, if the account has no room.
+    fn try_grow(&mut self, bytes: usize) -> bool {
+        let mut accounts = self.budget.0.lock();
+        let held = accounts.get(&self.account).copied().unwrap_or(0) + bytes;
+        if held > MAX_BYTES {
+            return false;
+        }
+        accounts.insert(self.account.clone(), held);
+        self.bytes += bytes;
+        true
     }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        let mut accounts = self.budget.0.lock();
+        if let Some(held) = accounts.get_mut(&self.account) {
+            *held -= self.bytes;
+            if *held == 0 {
+                accounts.remove(&self.account);
+            }
+        }
+    }
+}
+
+tokio::task_local! {
+    /// The share of the request that this task is answering.
+    static SHARE: RefCell<Share>;
+}
+
+/// Moves the current request's share to its namespace, or gives the reason for refusing the request.
+pub fn charge_to_namespace(namespace: &str, may_wait: bool) -> Result<(), String> {
+    let charge = |share: &RefCell<Share>| {
+        let mut share = share.borrow_mut();
+        let account = Account::Namespace { name: namespace.into(), may_wait };
+        let mut moved = Share { budget: share.budget.clone(), account, bytes: 0 };
+        if !moved.try_grow(share.bytes) {
+            return Err(format!("{BUSY} (namespace {namespace})"));
+        }
+        *share = moved;
+        Ok(())
+    };
+    // A call from within the process came through no port, and has no share.
+    SHARE.try_with(charge).unwrap_or(Ok(()))
 }
 
 /// A request holds its share until its answer begins. One without a body, such as a probe, needs none.
@@ -46,25 +107,34 @@ pub async fn shed(State(budget): State<Arc<Budget>>, request: Request, next: Nex
     if request.body().is_end_stream() {
         return next.run(request).await;
     }
-    let budget = if request.extensions().get::<Caller>().is_some() { &budget.known } else { &budget.anonymous };
+    let is_known = request.extensions().get::<Caller>().is_some();
+    let account = if is_known { Account::KnownCallers } else { Account::AnonymousCallers };
     let (head, mut body) = request.into_parts();
     let is_grpc =
         head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"));
     let mut bytes = Vec::new();
     let read = async {
-        let mut share = budget.try_acquire_many(BASE_BYTES).map_err(|_| BUSY)?;
+        let mut share = Share { budget, account, bytes: 0 };
+        if !share.try_grow(BASE_BYTES) {
+            return Err(BUSY);
+        }
         while bytes.len() < MOST_READ
             && !body.is_end_stream()
             && let Some(frame) = body.frame().await
         {
             let data = frame.map_err(|_| "the request was cut short")?.into_data().unwrap_or_default();
-            share.merge(budget.try_acquire_many(data.len() as u32).map_err(|_| BUSY)?);
+            if !share.try_grow(data.len()) {
+                return Err(BUSY);
+            }
             bytes.extend_from_slice(&data);
         }
         Ok(share)
     };
     match timeout(BODY_TIMEOUT, read).await.unwrap_or(Err("the request took too long to arrive")) {
-        Ok(_share) => next.run(Request::from_parts(head, Body::from(bytes))).await,
+        Ok(share) => {
+            let request = Request::from_parts(head, Body::from(bytes));
+            SHARE.scope(RefCell::new(share), next.run(request)).await
+        }
         Err(reason) if is_grpc => tonic::Status::unavailable(reason).into_http(),
         Err(reason) => {
             let (code, body) =

@@ -7,7 +7,7 @@ use stadion_api::{
     gates::Gates,
     options::{AllocationOptions, Options},
 };
-use stadion_planning::allocation;
+use stadion_planning::allocation::{self, Arrival, Progress};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
@@ -22,6 +22,26 @@ pub struct Here {
     pub line: Weak<Line>,
     pub claims: Arc<Claims>,
     pub gates: Gates,
+}
+
+/// Tells the processor if the caller leaves unanswered, so that nothing has to poll for that.
+struct PendingAnswer<'a> {
+    line: &'a Weak<Line>,
+    namespace: &'a str,
+    arrival: Arrival,
+    answer: oneshot::Receiver<Result<AllocationStatus, AllocationError>>,
+}
+
+impl Drop for PendingAnswer<'_> {
+    fn drop(&mut self) {
+        if !self.answer.is_terminated()
+            && let Some(line) = self.line.upgrade()
+        {
+            // Closed first, so that the processor cannot hear of the departure and still let the request wait.
+            self.answer.close();
+            line.leave(self.namespace, self.arrival);
+        }
+    }
 }
 
 impl Here {
@@ -41,19 +61,21 @@ impl Here {
         };
         let request = Request {
             namespace: namespace.into(),
-            spec,
+            spec: Arc::new(spec),
             id: id.clone(),
             _turn: turn.clone(),
             waits_until,
             arrival: 0,
+            progress: Progress::default(),
             lost_races: 0,
             writes_alone: false,
             refusals: Vec::new(),
             reply,
         };
         let ask = async {
-            self.line.upgrade().ok_or(AllocationError::Stopping)?.join(request)?;
-            answer.await.map_err(|_| AllocationError::NotStored("the processor stopped".into()))?
+            let arrival = self.line.upgrade().ok_or(AllocationError::Stopping)?.join(request)?;
+            let mut pending = PendingAnswer { line: &self.line, namespace, arrival, answer };
+            (&mut pending.answer).await.map_err(|_| AllocationError::NotStored("the processor stopped".into()))?
         };
         let Some(id) = id else { return ask.await };
 

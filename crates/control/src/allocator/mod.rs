@@ -13,6 +13,7 @@ pub mod relay;
 pub mod resource;
 mod route;
 pub mod service;
+mod turns;
 mod waiting;
 mod write;
 
@@ -33,10 +34,8 @@ use stadion_api::{
 use tokio::{sync::RwLock, time::Instant};
 
 pub use self::clusters::RemoteTimeouts;
-use self::{
-    claims::Claims, clusters::Clusters, here::Here, processor::Processor, relay::Processors, waiting::WaitingRoom,
-};
-use crate::{cache::Cache, demand, metrics, slips::Slips};
+use self::{claims::Claims, clusters::Clusters, here::Here, line::Line, processor::Processor, relay::Processors};
+use crate::{cache::Cache, demand::Reporter, metrics, overload, slips::Slips};
 
 const EVENT_SOURCE: &str = "GameServerAllocation-Allocator";
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -101,13 +100,17 @@ impl Allocator {
         events: &Recorder,
         tasks: &mut Tasks,
     ) -> Self {
-        let (line, waiting, slips) = (Arc::default(), WaitingRoom::default(), Slips::new(client));
+        let line = Arc::new(Line::default());
+        let slips = Slips::new(client);
+        let demand = Reporter::default();
         let claims = Arc::new(Claims::new(slips.clone(), servers.clone()));
         let here = Here { line: Arc::downgrade(&line), claims: claims.clone(), gates };
-        tasks.spawn("demand reports", demand::report(slips.clone(), waiting.unmet.subscribe()));
+        tasks.spawn("demand reports", demand.clone().run(slips.clone()));
         tasks.spawn("removal of old Leases", slips.sweep());
-        let processor = Processor::new(servers.clone(), claims, events.with_source(EVENT_SOURCE), parallel_writes);
-        tasks.spawn("allocation processor", processor.run(line, waiting));
+        let events = events.with_source(EVENT_SOURCE);
+        let health = tasks.health().clone();
+        let processor = Processor::new(servers.clone(), line, claims, demand, events, health, parallel_writes);
+        tasks.spawn(processor::TASK, processor.run());
         Self::new(Writer::Here(here, Arc::new(Clusters::start(client, tasks))), gates)
     }
 
@@ -167,6 +170,7 @@ impl Allocator {
         let _call = self.is_open.try_read().ok().filter(|is_open| **is_open).ok_or(AllocationError::Stopping)?;
         let is_multi_cluster = spec.multi_cluster_setting.enabled;
         let wait = AllocationOptions::of(&spec.metadata.annotations).wait.unwrap_or_default();
+        overload::charge_to_namespace(namespace, !wait.is_zero()).map_err(AllocationError::Overloaded)?;
         let longest = wait + if is_multi_cluster { MULTI_CLUSTER_TIMEOUT } else { TIMEOUT };
         let deadline = Instant::now() + patience.map_or(longest, |patience| patience.min(longest));
         let answer = async {

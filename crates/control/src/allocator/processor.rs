@@ -3,6 +3,10 @@
 //! A request is applied to the index at once, so the next one sees the server as taken, or with one seat fewer.
 //! What arrives for one server is merged into one write, and answered after that write. Every write is guarded by
 //! `resourceVersion`, so a second processor would cost retries and never a double allocation.
+//!
+//! Namespaces take turns. One turn is one step: a look at a changed server on behalf of the waiting requests or, when
+//! none is left, one slice of the next request's search. After a bounded amount of work, the processor starts its
+//! writes and takes in what has happened meanwhile.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -14,8 +18,11 @@ use stadion_api::{
     game_server::{GameServer, Scheduling, State},
     hash::{HashMap, HashSet},
     meta::{Key, Marks, Object},
+    tasks::TaskHealth,
 };
-use stadion_planning::allocation::{self, FailedAction, Index, requests};
+use stadion_planning::allocation::{
+    self, Arrival, FailedAction, Matcher, Progress, SLICE_WORK, Search, Wake, requests,
+};
 use tokio::{
     sync::{Notify, OwnedMutexGuard, oneshot},
     task::JoinSet,
@@ -26,15 +33,21 @@ use super::{
     AllocationError,
     claims::{Claims, RequestId},
     line::Line,
-    waiting::WaitingRoom,
+    turns::Turns,
+    waiting::WaitList,
     write::{Outcome, secure, write},
 };
-use crate::{cache::Cache, metrics};
+use crate::{cache::Cache, demand::Reporter, metrics};
 
+pub const TASK: &str = "allocation processor";
+/// How much searching one pass of the processor's loop may do: about a millisecond's.
+const PASS_WORK: u64 = 4 * SLICE_WORK;
+/// What a turn is taken to cost besides its search.
+const TURN_WORK: u64 = 500;
 /// How often a request may lose its server to another writer before it is answered with Contention.
 const MAX_LOST_RACES: u32 = 16;
 const LOST_RACES_BEFORE_SCATTERING: u32 = 3;
-/// Bounds the work that is done again when a write to a shared server fails.
+/// Bounds the work that is done again when a write to a shared server fails. It is for each namespace.
 const MAX_CLAIMS: usize = 1024;
 /// A refusal may be the server's fault, as when its annotations are full, so a request tries this many.
 const MAX_REFUSALS: usize = 3;
@@ -43,20 +56,28 @@ const RUSH_WRITES: usize = 32;
 
 pub struct Request {
     pub namespace: String,
-    pub spec: AllocationSpec,
+    pub spec: Arc<AllocationSpec>,
     pub id: Option<RequestId>,
     /// Holds duplicates back until its write has ended, even if its caller has left.
     pub _turn: Option<Arc<OwnedMutexGuard<()>>>,
     /// How long it may wait for a server to turn up.
     pub waits_until: Option<Instant>,
     /// Its place in the order of arrival.
-    pub arrival: u64,
+    pub arrival: Arrival,
+    pub progress: Progress,
     pub lost_races: u32,
     /// It was part of a refused write, and may be the cause.
     pub writes_alone: bool,
     /// The servers on which it was refused, and why.
     pub refusals: Vec<(Key, String)>,
     pub reply: oneshot::Sender<Result<AllocationStatus, AllocationError>>,
+}
+
+impl Request {
+    /// Its caller may have left, and then no one hears.
+    pub fn answer(self, answer: Result<AllocationStatus, AllocationError>) {
+        drop(self.reply.send(answer));
+    }
 }
 
 /// A request that has a server in memory, and not yet in the store.
@@ -77,23 +98,46 @@ struct Slot {
     writing: usize,
 }
 
+/// A write that has ended.
+struct Written {
+    key: Key,
+    outcome: Outcome,
+    /// What the cache held when the write began.
+    cached_before: Option<Arc<GameServer>>,
+    /// The version that the store last answered with.
+    newest: Option<Arc<GameServer>>,
+}
+
 pub struct Processor {
     servers: Cache<GameServer>,
     id_claims: Arc<Claims>,
     events: Recorder,
+    health: TaskHealth,
     parallel_writes: usize,
-    index: Index,
+    line: Arc<Line>,
+    matcher: Matcher,
+    waiting: WaitList,
+    turns: Turns,
     changed: Arc<(Mutex<HashSet<Key>>, Notify)>,
     slots: HashMap<Key, Slot>,
     unwritten: Vec<Key>,
-    claim_count: usize,
+    /// By namespace. None is 0.
+    claim_counts: HashMap<String, usize>,
     /// Requests that go before those in the line.
     next_up: VecDeque<Request>,
-    writes: JoinSet<(Key, Outcome)>,
+    writes: JoinSet<Written>,
 }
 
 impl Processor {
-    pub fn new(servers: Cache<GameServer>, id_claims: Arc<Claims>, events: Recorder, parallel_writes: usize) -> Self {
+    pub fn new(
+        servers: Cache<GameServer>,
+        line: Arc<Line>,
+        id_claims: Arc<Claims>,
+        demand: Reporter,
+        events: Recorder,
+        health: TaskHealth,
+        parallel_writes: usize,
+    ) -> Self {
         let changed = Arc::new((Mutex::new(HashSet::default()), Notify::new()));
         let inbox = changed.clone();
         servers.subscribe(move |key, old, new| {
@@ -106,74 +150,135 @@ impl Processor {
             servers,
             id_claims,
             events,
+            health,
             parallel_writes,
-            index: Index::new(fastrand::u64(..)),
+            line,
+            matcher: Matcher::new(fastrand::u64(..)),
+            waiting: WaitList::new(demand),
+            turns: Turns::default(),
             changed,
             slots: HashMap::default(),
             unwritten: Vec::new(),
-            claim_count: 0,
+            claim_counts: HashMap::default(),
             next_up: VecDeque::new(),
             writes: JoinSet::new(),
         }
     }
 
-    pub async fn run(mut self, line: Arc<Line>, mut waiting: WaitingRoom) {
+    pub async fn run(mut self) {
         loop {
-            let (next_tick, writes_before) = (waiting.next_tick(), self.writes.len());
-            tokio::select! {
-                biased;
-                () = sleep_until(next_tick.unwrap_or_else(Instant::now)), if next_tick.is_some() => {
-                    waiting.tick(line.is_stopping());
-                }
-                Some(written) = self.writes.join_next() => self.finish(written.expect("a write does not panic")),
-                () = line.arrival.notified() => {}
-                () = self.changed.1.notified() => {}
+            let written = self.wait_for_work().await;
+            let _work = self.health.begin_work(TASK);
+            if let Some(written) = written {
+                self.finish(written);
             }
             while let Some(written) = self.writes.try_join_next() {
                 self.finish(written.expect("a write does not panic"));
             }
-            let changed = std::mem::take(&mut *self.changed.0.lock());
-            for key in changed.iter().filter(|key| !self.slots.contains_key(key)) {
-                self.index.set(key, self.servers.get(key));
-            }
-            while self.has_room()
-                && let Some(request) = self.next_up.pop_front()
-            {
-                self.claim(request).into_iter().for_each(|unserved| waiting.admit(unserved));
-            }
-            if !changed.is_empty() || self.writes.len() < writes_before {
-                waiting.offer(|request| if self.has_room() { self.claim(request) } else { Some(request) });
-            }
-            let mut arrivals = line.present();
-            while self.has_room()
-                && let Some(request) = arrivals.next()
-            {
-                self.claim(request).into_iter().for_each(|unserved| waiting.admit(unserved));
-            }
+            self.take_in_changes();
+            self.serve();
             for key in std::mem::take(&mut self.unwritten) {
                 self.start_write(key);
             }
         }
     }
 
-    /// While the store stalls, requests wait without a server, so those that expire take none.
-    fn has_room(&self) -> bool {
-        self.slots.len() < self.parallel_writes && self.claim_count < MAX_CLAIMS
-    }
-
-    /// Gives back a request for which there is no server.
-    fn claim(&mut self, mut request: Request) -> Option<Request> {
-        if request.reply.is_closed() {
+    /// Returns the write whose end woke the processor, if one did.
+    async fn wait_for_work(&mut self) -> Option<Written> {
+        if self.can_serve() {
+            tokio::task::yield_now().await;
             return None;
         }
-        let refused = request.refusals.iter().map(|(key, _)| key);
-        let Some(server) = self.index.pick_but(refused, &request.namespace, &request.spec) else {
-            let Some((_, reason)) = request.refusals.pop() else { return Some(request) };
-            drop(request.reply.send(Err(AllocationError::NotStored(reason))));
-            return None;
-        };
-        self.claim_on(server, request);
-        None
+        let deadline = self.waiting.next_deadline();
+        tokio::select! {
+            biased;
+            Some(written) = self.writes.join_next() => Some(written.expect("a write does not panic")),
+            () = self.line.has_news.notified() => None,
+            () = self.changed.1.notified() => None,
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => None,
+        }
+    }
+
+    fn take_in_changes(&mut self) {
+        let changed = std::mem::take(&mut *self.changed.0.lock());
+        for key in changed {
+            // A server with claims is read again when its write ends.
+            if !self.slots.contains_key(&key) {
+                self.set_server(&key, self.servers.get(&key));
+            }
+        }
+        let news = self.line.take_news();
+        for namespace in &news.namespaces {
+            self.turns.add(namespace);
+        }
+        for arrival in news.departed {
+            self.waiting.remove(arrival, &mut self.matcher);
+        }
+        if news.is_stopping {
+            self.waiting.close(&mut self.matcher);
+        }
+        self.waiting.expire(&mut self.matcher);
+    }
+
+    fn set_server(&mut self, key: &Key, server: Option<Arc<GameServer>>) {
+        if self.matcher.set(key, server) {
+            self.turns.add(key.namespace());
+        }
+    }
+
+    /// While the store stalls, requests wait without a server, so those that expire take none.
+    fn can_serve(&self) -> bool {
+        self.slots.len() < self.parallel_writes && !(self.next_up.is_empty() && self.turns.is_empty())
+    }
+
+    fn serve(&mut self) {
+        let mut work_limit = self.matcher.work() + PASS_WORK;
+        while self.can_serve() && self.matcher.work() < work_limit {
+            work_limit = work_limit.saturating_sub(TURN_WORK);
+            if let Some(request) = self.next_up.pop_front() {
+                self.claim(request);
+            } else if let Some(namespace) = self.turns.pop()
+                && self.take_turn(&namespace)
+            {
+                self.turns.add(&namespace);
+            }
+        }
+    }
+
+    /// Returns false if the namespace has nothing to do, or must first wait for a write to end.
+    fn take_turn(&mut self, namespace: &str) -> bool {
+        if self.claim_counts.get(namespace).is_some_and(|count| *count >= MAX_CLAIMS) {
+            return false;
+        }
+        match self.matcher.wake(namespace) {
+            Wake::Serve(arrival, server) => {
+                let request = self.waiting.remove(arrival, &mut self.matcher);
+                if let Some(request) = request.filter(|request| !request.reply.is_closed()) {
+                    self.claim_on(server, request);
+                }
+            }
+            Wake::Continue => {}
+            Wake::Done => {
+                let Some(request) = self.line.pop(namespace) else { return false };
+                self.claim(request);
+            }
+        }
+        true
+    }
+
+    fn claim(&mut self, mut request: Request) {
+        if request.reply.is_closed() {
+            return;
+        }
+        let refused: Vec<_> = request.refusals.iter().map(|(key, _)| key.clone()).collect();
+        match self.matcher.search(&request.namespace, &request.spec, &refused, &mut request.progress) {
+            Search::Found(server) => self.claim_on(server, request),
+            Search::Paused => self.line.rejoin(request),
+            Search::NoMatch => match request.refusals.pop() {
+                Some((_, reason)) => request.answer(Err(AllocationError::NotStored(reason))),
+                None => self.waiting.admit(request, &mut self.matcher),
+            },
+        }
     }
 
     fn claim_on(&mut self, server: Arc<GameServer>, request: Request) {
@@ -184,13 +289,13 @@ impl Processor {
             request.id.as_ref().inspect(|id| requests::remember(&mut result, &id.0, now));
         }
         let result = Arc::new(result);
-        self.index.set(&key, Some(result.clone()));
+        self.set_server(&key, Some(result.clone()));
+        *self.claim_counts.entry(request.namespace.clone()).or_default() += 1;
         let slot = self.slots.entry(key).or_insert_with_key(|key| {
             self.unwritten.push(key.clone());
             Slot { stored: server, claims: Vec::new(), writing: 0 }
         });
         slot.claims.push(Claim { request, selector, result, failed_actions });
-        self.claim_count += 1;
     }
 
     fn start_write(&mut self, key: Key) {
@@ -209,21 +314,47 @@ impl Processor {
             (self.servers.clone(), slot.stored.clone(), slot.claims[slot.writing - 1].result.clone());
         let ids = slot.claims[..slot.writing].iter().filter_map(|claim| claim.request.id.clone()).collect();
         let id_claims = self.id_claims.clone();
+        let cached_before = servers.get(&key);
+        let work = self.health.begin_work(TASK);
         self.writes.spawn(async move {
-            match secure(&id_claims, ids, &stored).await {
-                Some(outcome) => (key, outcome),
-                None => (key, write(&servers, &stored, &result).await),
-            }
+            let _work = work;
+            let mut newest = None;
+            let outcome = match secure(&id_claims, ids, &stored).await {
+                Some(outcome) => outcome,
+                None => write(&servers, &stored, &result, &mut newest).await,
+            };
+            Written { key, outcome, cached_before, newest }
         });
     }
 
-    fn finish(&mut self, (key, outcome): (Key, Outcome)) {
-        let Some(Slot { stored, claims, writing }) = self.slots.remove(&key) else { return };
-        self.claim_count -= claims.len();
-        // A version that is known to be history stays out, or every request would try it first.
-        let is_history =
-            |server: &Arc<GameServer>| outcome == Outcome::Outdated && server.revision() == stored.revision();
-        self.index.set(&key, self.servers.get(&key).filter(|server| !is_history(server)));
+    /// The version of a server to choose from, now that a write on its version `stored` has ended.
+    fn version_after(&self, written: &Written, stored: &GameServer) -> Option<Arc<GameServer>> {
+        let cached = self.servers.get(&written.key)?;
+        let is_cache_unchanged = written.cached_before.as_ref().is_some_and(|before| Arc::ptr_eq(before, &cached));
+        match &written.newest {
+            // The store's answer is the later one, even if its resourceVersion is lower, as after a restore.
+            Some(newest) if is_cache_unchanged => Some(newest.clone()),
+            // A version that is known to be stale stays out, or every request would try it first.
+            _ if written.outcome == Outcome::Outdated && cached.resource_version() == stored.resource_version() => None,
+            _ => Some(cached),
+        }
+    }
+
+    fn release_claims(&mut self, namespace: &str, released: usize) {
+        if let Some(count) = self.claim_counts.get_mut(namespace) {
+            *count -= released;
+            if *count == 0 {
+                self.claim_counts.remove(namespace);
+            }
+        }
+        self.turns.add(namespace);
+    }
+
+    fn finish(&mut self, written: Written) {
+        let Some(Slot { stored, claims, writing }) = self.slots.remove(&written.key) else { return };
+        self.set_server(&written.key, self.version_after(&written, &stored));
+        let Written { key, outcome, .. } = written;
+        self.release_claims(key.namespace(), claims.len());
         if outcome == Outcome::Landed && self.slots.len() < RUSH_WRITES {
             self.events.normal(&*claims[0].result, State::Allocated, "Allocated");
         }
@@ -233,7 +364,7 @@ impl Processor {
             if position >= writing
                 && outcome == Outcome::Landed
                 && !request.reply.is_closed()
-                && let Some(server) = self.index.get(&key)
+                && let Some(server) = self.matcher.get(&key)
                 && allocation::first_match(&request.spec, server) == selector
             {
                 self.claim_on(server.clone(), request);
@@ -257,7 +388,7 @@ impl Processor {
                     request.lost_races += 1;
                     // Processors that rank alike would keep meeting at the same server.
                     if request.lost_races >= LOST_RACES_BEFORE_SCATTERING {
-                        request.spec.scheduling = Scheduling::Distributed;
+                        Arc::make_mut(&mut request.spec).scheduling = Scheduling::Distributed;
                     }
                     (request.lost_races >= MAX_LOST_RACES)
                         .then(|| Ok(AllocationStatus::without_server(AllocationState::Contention)))
@@ -275,7 +406,7 @@ impl Processor {
                 }
             };
             match answer {
-                Some(answer) => drop(request.reply.send(answer)),
+                Some(answer) => request.answer(answer),
                 None => again.push(request),
             }
         }

@@ -1,106 +1,106 @@
-//! The requests that wait for a server to turn up, and the shapes of those that were turned away.
+//! The requests that found no server: their callers, their deadlines and what autoscalers are told of them.
+//!
+//! Nothing here runs on a period. A request is touched when it begins to wait, and again when a server turns up for
+//! it, its time is up or its caller leaves. The [`Matcher`] knows which requests a server can serve.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeSet;
 
 use stadion_api::{
-    allocation::{AllocationState, AllocationStatus, Selector},
+    allocation::{AllocationState, AllocationStatus},
     hash::HashMap,
 };
-use stadion_planning::autoscale::demand::Shape;
-use tokio::{sync::watch, time::Instant};
+use stadion_planning::{
+    allocation::{Arrival, Matcher},
+    autoscale::demand::Shape,
+};
+use tokio::time::Instant;
 
 use super::{AllocationError, processor::Request};
+use crate::demand::{Reporter, ShapeText};
 
+/// For each namespace.
 const MAX_WAITING: usize = 10_000;
-const MAX_TURNED_AWAY: usize = 64;
-/// Long enough for an autoscaler to hear of it.
-const TURNED_AWAY_MEMORY: Duration = Duration::from_secs(5);
-const TICK: Duration = Duration::from_millis(50);
 
-/// If the first request of a group finds no server, neither would the others.
-#[derive(PartialEq, Eq, Hash)]
-struct Group {
-    namespace: String,
-    selectors: Vec<Selector>,
-    shape: Option<Shape>,
+struct Waiter {
+    request: Request,
+    deadline: Instant,
+    /// `None` if no new server could serve it.
+    shape: Option<ShapeText>,
 }
 
-#[derive(Default)]
-pub struct WaitingRoom {
-    /// Each in order of arrival.
-    groups: HashMap<Arc<Group>, BTreeMap<u64, Request>>,
-    count: usize,
-    turned_away: HashMap<Shape, Instant>,
-    last_tick: Option<Instant>,
-    /// For the autoscalers.
-    pub unmet: watch::Sender<Vec<(Shape, u32)>>,
+pub struct WaitList {
+    waiters: HashMap<Arrival, Waiter>,
+    deadlines: BTreeSet<(Instant, Arrival)>,
+    demand: Reporter,
+    is_closed: bool,
 }
 
-fn no_server(request: Request) {
-    drop(request.reply.send(Ok(AllocationStatus::without_server(AllocationState::UnAllocated))));
+fn no_server() -> Result<AllocationStatus, AllocationError> {
+    Ok(AllocationStatus::without_server(AllocationState::UnAllocated))
 }
 
-impl WaitingRoom {
-    /// Takes a request that has found no server. One that will not wait is answered.
-    pub fn admit(&mut self, request: Request) {
+impl WaitList {
+    pub fn new(demand: Reporter) -> Self {
+        Self { waiters: HashMap::default(), deadlines: BTreeSet::new(), demand, is_closed: false }
+    }
+
+    /// Takes a request that has found no server. One that will not wait, or may not, is answered.
+    pub fn admit(&mut self, mut request: Request, matcher: &mut Matcher) {
         let shape = Shape::of(&request.namespace, &request.spec);
-        if request.waits_until.is_none_or(|until| until <= Instant::now()) {
-            let has_room =
-                |shape: &Shape| self.turned_away.len() < MAX_TURNED_AWAY || self.turned_away.contains_key(shape);
-            shape.filter(has_room).map(|shape| self.turned_away.insert(shape, Instant::now()));
-            return no_server(request);
-        }
-        if self.count >= MAX_WAITING {
-            let full = AllocationError::Overloaded(format!("{MAX_WAITING} allocations already wait for a server"));
-            return drop(request.reply.send(Err(full)));
-        }
-        let selectors = request.spec.selectors_in_order().cloned().collect();
-        let group = Arc::new(Group { namespace: request.namespace.clone(), selectors, shape });
-        self.groups.entry(group).or_default().insert(request.arrival, request);
-        self.count += 1;
-    }
-
-    /// Offers the requests in order of arrival. `serve` gives back one that must go on waiting.
-    pub fn offer(&mut self, mut serve: impl FnMut(Request) -> Option<Request>) {
-        let head =
-            |group: &Arc<Group>, requests: &BTreeMap<u64, Request>| Some((*requests.keys().next()?, group.clone()));
-        let mut heads: BTreeMap<_, _> =
-            self.groups.iter().filter_map(|(group, requests)| head(group, requests)).collect();
-        while let Some((arrival, group)) = heads.pop_first()
-            && let Some(requests) = self.groups.get_mut(&group)
-        {
-            match requests.remove(&arrival).and_then(&mut serve) {
-                Some(request) => drop(requests.insert(arrival, request)),
-                None => {
-                    self.count -= 1;
-                    heads.extend(head(&group, requests));
-                }
+        let namespace = &request.namespace;
+        let refusal = match request.waits_until.filter(|deadline| *deadline > Instant::now()) {
+            None => no_server(),
+            Some(_) if self.is_closed => Err(AllocationError::Stopping),
+            Some(_) if matcher.waiting_in(namespace) >= MAX_WAITING => Err(AllocationError::Overloaded(format!(
+                "{MAX_WAITING} allocations already wait for a server in the namespace {namespace}"
+            ))),
+            Some(deadline) => {
+                let progress = std::mem::take(&mut request.progress);
+                matcher.wait(namespace, request.arrival, request.spec.clone(), progress);
+                let shape = shape.map(|shape| self.demand.add_waiting(&shape));
+                self.deadlines.insert((deadline, request.arrival));
+                self.waiters.insert(request.arrival, Waiter { request, deadline, shape });
+                return;
             }
-        }
-    }
-
-    /// `None` while there is nothing to time.
-    pub fn next_tick(&self) -> Option<Instant> {
-        let is_idle = self.groups.is_empty() && self.turned_away.is_empty();
-        (!is_idle).then(|| self.last_tick.map_or_else(Instant::now, |last| last + TICK))
-    }
-
-    /// Lets go of those whose time is up, or of all if the processor `is_stopping`, and reports the rest.
-    pub fn tick(&mut self, is_stopping: bool) {
-        let now = *self.last_tick.insert(Instant::now());
-        let must_go = |_: &u64, request: &mut Request| {
-            is_stopping || request.reply.is_closed() || request.waits_until <= Some(now)
         };
-        for (_, request) in self.groups.values_mut().flat_map(|requests| requests.extract_if(.., must_go)) {
-            self.count -= 1;
-            if is_stopping { drop(request.reply.send(Err(AllocationError::Stopping))) } else { no_server(request) }
+        if let Some(shape) = shape {
+            self.demand.add_turned_away(&shape);
         }
-        self.groups.retain(|_, requests| !requests.is_empty());
-        self.turned_away.retain(|_, at| now < *at + TURNED_AWAY_MEMORY);
+        request.answer(refusal);
+    }
 
-        let waiting =
-            self.groups.iter().filter_map(|(group, requests)| Some((group.shape.clone()?, requests.len() as u32)));
-        let unmet: Vec<_> = waiting.chain(self.turned_away.keys().map(|shape| (shape.clone(), 0))).collect();
-        self.unmet.send_if_modified(|reported| std::mem::replace(reported, unmet) != *reported);
+    pub fn remove(&mut self, arrival: Arrival, matcher: &mut Matcher) -> Option<Request> {
+        let Waiter { request, deadline, shape } = self.waiters.remove(&arrival)?;
+        self.deadlines.remove(&(deadline, arrival));
+        matcher.cancel(&request.namespace, arrival);
+        if let Some(shape) = shape {
+            self.demand.remove_waiting(&shape);
+        }
+        Some(request)
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.deadlines.first().map(|(deadline, _)| *deadline)
+    }
+
+    /// Answers the requests whose time is up.
+    pub fn expire(&mut self, matcher: &mut Matcher) {
+        let now = Instant::now();
+        while let Some(&(deadline, arrival)) = self.deadlines.first()
+            && deadline <= now
+            && let Some(request) = self.remove(arrival, matcher)
+        {
+            request.answer(no_server());
+        }
+    }
+
+    /// Sends every request away, now and from now on, so that it asks another processor.
+    pub fn close(&mut self, matcher: &mut Matcher) {
+        self.is_closed = true;
+        while let Some(&(_, arrival)) = self.deadlines.first()
+            && let Some(request) = self.remove(arrival, matcher)
+        {
+            request.answer(Err(AllocationError::Stopping));
+        }
     }
 }

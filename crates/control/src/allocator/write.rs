@@ -40,16 +40,31 @@ pub async fn secure(claims: &Claims, ids: Vec<RequestId>, stored: &GameServer) -
     }
 }
 
-pub async fn write(servers: &Cache<GameServer>, stored: &GameServer, result: &GameServer) -> Outcome {
+/// `newest` receives the version of the server that the store last answered with, if there was one.
+pub async fn write(
+    servers: &Cache<GameServer>,
+    stored: &GameServer,
+    result: &GameServer,
+    newest: &mut Option<Arc<GameServer>>,
+) -> Outcome {
     let key = stored.key();
     let patch = patch::server_patch(stored, result).unwrap_or_else(|| patch::guarded(stored, Default::default()));
     let (mut attempt, mut may_have_landed) = (1, false);
     loop {
         let error = match servers.patch(&key, &patch).await {
-            Ok(_) => return Outcome::Landed,
+            Ok(written) => {
+                *newest = Some(written);
+                return Outcome::Landed;
+            }
             Err(error) if error.is_conflict() || error.is_not_found() => match servers.refresh(&key).await {
-                Ok(live) if may_have_landed => return by_stamp(live.as_deref(), stored, result),
-                Ok(_) => return Outcome::LostRace,
+                Ok(live) => {
+                    *newest = live;
+                    return if may_have_landed {
+                        by_stamp(newest.as_deref(), stored, result)
+                    } else {
+                        Outcome::LostRace
+                    };
+                }
                 Err(_) if !may_have_landed => return Outcome::Outdated,
                 Err(error) => error,
             },

@@ -27,8 +27,8 @@ use super::{Facts, Identity, TlsError, verify::TrustedClients};
 use crate::overload::{self, Budget};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Of one connection. A front end sends all of its requests over one, and 10,000 of them may be waiting for a server.
-const MAX_STREAMS_KNOWN: u32 = 12_000;
+/// Of one connection. A front end sends the requests of all namespaces over one, so this must not be what limits them.
+const MAX_STREAMS_KNOWN: u32 = 1_000_000;
 const MAX_STREAMS_ANONYMOUS: u32 = 1000;
 
 /// Which clients get in. The text is the PEM of the certificates that vouch for them.

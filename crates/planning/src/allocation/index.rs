@@ -1,166 +1,192 @@
-//! Finds the best server for a request without scanning.
+//! Finds the best server for a request.
 //!
-//! The first request of its kind builds a [`View`]: the servers that match, in order. Every change of a server then
-//! updates the views, so later requests read the answer off the top. Building a view reads only the servers that
-//! share its rarest label or list value, which keeps one-off requests ("the match that holds player 7") cheap too.
+//! This is a bitmap index. It keeps nothing about requests, so one that has never been seen costs the same as one
+//! that is repeated. A search narrows a selection of servers, 512 at a time:
+//!
+//! ```text
+//! namespace, state, labels, list values, ranges   (fields)   the servers that match
+//! the node's load, if Packed                      (nodes)    those on the busiest nodes
+//! each priority in turn                           (fields)   those that sort first
+//! the name, or chance                             (blocks)   one server
+//! ```
+//!
+//! Its work is the request's terms times the blocks that they touch. A request with very many terms is searched in
+//! slices, between which other requests can be served.
 
-use std::{hash::BuildHasher, sync::Arc};
+use std::sync::Arc;
 
-use indexmap::IndexMap;
 use stadion_api::{
-    allocation::AllocationSpec,
-    game_server::{GameServer, State},
-    hash::{HashMap, HashSet, Seeded},
-    meta::{Key, Object},
-    names::DRAINING_LABEL,
+    allocation::{AllocationSpec, Selector},
+    fleet::Order,
+    game_server::{GameServer, Scheduling},
+    meta::Key,
 };
 
-use super::view::{Query, View};
-use crate::order::NodeLoads;
+use super::{
+    bitmap::{Selection, Slot},
+    blocks::{Blocks, Entry, Move},
+    fields::Fields,
+    nodes::Nodes,
+};
 
-const MAX_VIEWS: usize = 256;
-/// All views together hold about this many entries for each server, at most.
-const ENTRIES_PER_SERVER: usize = 8;
+/// A search pauses before its next selector once it has done this much [work](Index::work).
+pub const SLICE_WORK: u64 = 100_000;
 
-#[derive(Hash)]
-enum Trait<'a> {
-    Any,
-    Label(&'a str, &'a str),
-    ListValue(&'a str, &'a str),
+/// The outcome of one slice of a search.
+#[derive(Debug)]
+pub enum Search {
+    Found(Arc<GameServer>),
+    NoMatch,
+    /// The selectors so far match nothing. Search again, with the same [`Progress`], for the rest.
+    Paused,
+}
+
+/// How far a search has come. The default is its start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub(super) next_selector: usize,
+    /// The index's count of changes when the search first paused.
+    pub(super) paused_at: Option<u64>,
 }
 
 pub struct Index {
-    servers: HashMap<Key, Arc<GameServer>>,
-    /// By the hash of a namespace, state and trait. A collision only adds servers that then fail to match.
-    by_trait: HashMap<u64, HashSet<Key>>,
-    hasher: Seeded,
-    nodes: NodeLoads,
-    views: IndexMap<Query, View>,
-    picks: u64,
+    blocks: Blocks,
+    fields: Fields,
+    nodes: Nodes,
+    selection: Selection,
+    changes: u64,
     random: fastrand::Rng,
 }
 
 impl Index {
     pub fn new(seed: u64) -> Self {
         Self {
-            servers: HashMap::default(),
-            by_trait: HashMap::default(),
-            hasher: Seeded::default(),
-            nodes: NodeLoads::default(),
-            views: IndexMap::new(),
-            picks: 0,
+            blocks: Blocks::default(),
+            fields: Fields::default(),
+            nodes: Nodes::default(),
+            selection: Selection::default(),
+            changes: 0,
             random: fastrand::Rng::with_seed(seed),
         }
     }
 
     /// Records a server's newest version, or that it is gone.
     pub fn set(&mut self, key: &Key, server: Option<Arc<GameServer>>) {
-        let new = server.filter(|server| super::is_candidate(server));
-        let old = match &new {
-            Some(new) => self.servers.insert(key.clone(), new.clone()),
-            None => self.servers.remove(key),
-        };
-        let (old, new) = (old.as_deref(), new.as_deref());
-        if old.map(std::ptr::from_ref) == new.map(std::ptr::from_ref) {
-            return;
+        self.changes += 1;
+        match (self.blocks.slot_of(key), server.filter(|server| super::is_candidate(server))) {
+            (None, None) => {}
+            (None, Some(new)) => {
+                let entry = Entry { key: key.clone(), server: new.clone(), changed_at: self.changes };
+                let (moves, slot) = self.blocks.insert(entry);
+                self.follow(moves);
+                self.replace(slot, None, Some(&new));
+            }
+            (Some(slot), Some(new)) => {
+                let entry = self.blocks.entry_mut(slot);
+                entry.changed_at = self.changes;
+                let old = std::mem::replace(&mut entry.server, new.clone());
+                self.replace(slot, Some(&old), Some(&new));
+            }
+            (Some(slot), None) => {
+                let old = self.blocks.entry(slot).server.clone();
+                self.replace(slot, Some(&old), None);
+                let moves = self.blocks.remove(slot);
+                self.follow(moves);
+            }
         }
-        self.retag(key, old, new);
-        self.nodes.replace(old, new);
-        for (query, view) in &mut self.views {
-            view.replace(query, key, old, new, &self.nodes);
+    }
+
+    fn replace(&mut self, slot: Slot, old: Option<&GameServer>, new: Option<&GameServer>) {
+        self.fields.replace(slot, old, new);
+        self.nodes.replace(slot, old, new);
+    }
+
+    fn follow(&mut self, moves: Vec<Move>) {
+        for Move { server, from, to } in moves {
+            self.fields.replace(to, None, Some(&server));
+            self.fields.replace(from, Some(&server), None);
+            self.nodes.set_member(to, &server, true);
+            self.nodes.set_member(from, &server, false);
         }
     }
 
     pub fn get(&self, key: &Key) -> Option<&Arc<GameServer>> {
-        self.servers.get(key)
+        self.blocks.slot_of(key).map(|slot| &self.blocks.entry(slot).server)
+    }
+
+    /// The work of all searches so far, in operations on one block of servers.
+    pub fn work(&self) -> u64 {
+        self.selection.work
+    }
+
+    /// The servers that have changed since a search first paused. Its earlier selectors have not seen them.
+    pub(super) fn missed_by(&self, progress: Progress) -> impl Iterator<Item = &Key> {
+        let changed_since = |at| self.blocks.entries().filter(move |entry| entry.changed_at > at);
+        progress.paused_at.into_iter().flat_map(changed_since).map(|entry| &entry.key)
     }
 
     /// The server that the request should get. It stays a candidate until [`Self::set`] says otherwise.
     pub fn pick(&mut self, namespace: &str, request: &AllocationSpec) -> Option<Arc<GameServer>> {
-        let tries = request.selectors_in_order().flat_map(|selector| [(selector, false), (selector, true)]);
-        tries.into_iter().find_map(|(selector, is_draining)| {
-            let query = Query {
-                namespace: namespace.into(),
-                selector: selector.clone(),
-                scheduling: request.scheduling,
-                priorities: request.priorities.clone(),
-                is_draining,
-            };
-            let position = self.views.get_index_of(&query).or_else(|| self.build_view(query))?;
-            self.picks += 1;
-            let view = &mut self.views[position];
-            view.last_used = self.picks;
-            view.best(&mut self.random).map(|key| self.servers[key].clone())
-        })
-    }
-
-    /// The same, as if the `excluded` servers were gone.
-    pub fn pick_but<'a>(
-        &mut self,
-        excluded: impl Iterator<Item = &'a Key>,
-        namespace: &str,
-        request: &AllocationSpec,
-    ) -> Option<Arc<GameServer>> {
-        let aside: Vec<_> = excluded.map(|key| (key, self.servers.get(key).cloned())).collect();
-        aside.iter().for_each(|(key, _)| self.set(key, None));
-        let picked = self.pick(namespace, request);
-        aside.into_iter().for_each(|(key, server)| self.set(key, server));
-        picked
-    }
-
-    /// Returns the new view's position, or `None` if some trait that it needs is on no server.
-    fn build_view(&mut self, query: Query) -> Option<usize> {
-        let selector = &query.selector;
-        let labels = selector.labels.match_labels.iter().map(|(key, value)| Trait::Label(key, value));
-        let values = selector.lists.iter().filter(|(_, list)| !list.contains_value.is_empty());
-        let values = values.map(|(key, list)| Trait::ListValue(key, &list.contains_value));
-        let groups = labels
-            .chain(values)
-            .chain([if query.is_draining { Trait::Label(DRAINING_LABEL, "true") } else { Trait::Any }])
-            .map(|wanted| self.by_trait.get(&self.tag(&query.namespace, selector.game_server_state, wanted)));
-        let rarest = groups.min_by_key(|group| group.map(HashSet::len))??;
-
-        let mut view = View::new(&query);
-        for key in rarest {
-            view.replace(&query, key, None, Some(&self.servers[key]), &self.nodes);
-        }
-        self.evict_views();
-        Some(self.views.insert_full(query, view).0)
-    }
-
-    fn evict_views(&mut self) {
-        let budget = ENTRIES_PER_SERVER * self.servers.len() + 10_000;
-        while self.views.len() >= MAX_VIEWS || self.views.values().map(View::len).sum::<usize>() > budget {
-            let stalest = (0..self.views.len()).min_by_key(|position| self.views[*position].last_used);
-            self.views.swap_remove_index(stalest.unwrap_or_default());
-        }
-    }
-
-    fn retag(&mut self, key: &Key, old: Option<&GameServer>, new: Option<&GameServer>) {
-        let (before, after) = (self.tags(old), self.tags(new));
-        for tag in before.iter().filter(|tag| after.binary_search(tag).is_err()) {
-            if self.by_trait.get_mut(tag).is_some_and(|group| group.remove(key) && group.is_empty()) {
-                self.by_trait.remove(tag);
+        let mut progress = Progress::default();
+        loop {
+            match self.search(namespace, request, &[], &mut progress) {
+                Search::Found(server) => return Some(server),
+                Search::NoMatch => return None,
+                Search::Paused => {}
             }
         }
-        for tag in after.iter().filter(|tag| before.binary_search(tag).is_err()) {
-            self.by_trait.entry(*tag).or_default().insert(key.clone());
+    }
+
+    /// One slice of [`Self::pick`], which passes over the `excluded` servers.
+    pub fn search(
+        &mut self,
+        namespace: &str,
+        request: &AllocationSpec,
+        excluded: &[Key],
+        progress: &mut Progress,
+    ) -> Search {
+        let work_limit = self.work() + SLICE_WORK;
+        for selector in request.selectors_in_order().skip(progress.next_selector) {
+            if self.work() >= work_limit {
+                progress.paused_at.get_or_insert(self.changes);
+                return Search::Paused;
+            }
+            for is_draining in [false, true] {
+                self.fields.select(&mut self.selection, namespace, selector, is_draining);
+                for slot in excluded.iter().filter_map(|key| self.blocks.slot_of(key)) {
+                    self.selection.remove(slot);
+                }
+                if let Some(slot) = self.best_selected(request, selector) {
+                    *progress = Progress::default();
+                    return Search::Found(self.blocks.entry(slot).server.clone());
+                }
+            }
+            progress.next_selector += 1;
         }
+        Search::NoMatch
     }
 
-    /// Sorted.
-    fn tags(&self, server: Option<&GameServer>) -> Vec<u64> {
-        let Some(server) = server else { return Vec::new() };
-        let labels = server.labels().iter().map(|(key, value)| Trait::Label(key, value));
-        let lists = server.status.lists.iter();
-        let values = lists.flat_map(|(key, list)| list.values.iter().map(move |value| Trait::ListValue(key, value)));
-        let traits = labels.chain(values).chain([Trait::Any]);
-        let mut tags: Vec<_> = traits.map(|found| self.tag(server.namespace(), server.status.state, found)).collect();
-        tags.sort_unstable();
-        tags
-    }
-
-    fn tag(&self, namespace: &str, state: State, found: Trait) -> u64 {
-        self.hasher.hash_one((namespace, state, found))
+    fn best_selected(&mut self, request: &AllocationSpec, selector: &Selector) -> Option<Slot> {
+        let selection = &mut self.selection;
+        if selection.is_empty() {
+            return None;
+        }
+        match request.scheduling {
+            Scheduling::Distributed if request.priorities.is_empty() => return selection.random_slot(&mut self.random),
+            Scheduling::Distributed => {}
+            Scheduling::Packed => {
+                self.nodes.keep_busiest(selection);
+                // Where players are heeded, Packed fills the fullest server first.
+                if selector.players.is_some() {
+                    self.fields.free_player_slots.keep_first(selection, Order::Ascending);
+                }
+            }
+        }
+        for priority in &request.priorities {
+            if let Some(available) = self.fields.available(priority) {
+                available.keep_first(selection, priority.order);
+            }
+        }
+        self.blocks.first_by_name(selection)
     }
 }

@@ -1,11 +1,18 @@
 //! Which server a request gets, and what the request changes on it.
 
+pub(crate) mod bitmap;
+mod blocks;
+mod column;
+mod fields;
 mod index;
+mod matcher;
+mod nodes;
 pub mod requests;
-mod view;
+pub(crate) mod selectors;
 
-pub use index::Index;
+pub use index::{Index, Progress, SLICE_WORK, Search};
 use jiff::Timestamp;
+pub use matcher::{Arrival, Matcher, Wake};
 use stadion_api::{
     allocation::{AllocationSpec, CounterAction, ListAction, Selector},
     game_server::{Counter, GameServer, List, MAX_LIST_CAPACITY, State},

@@ -1,17 +1,20 @@
 //! Requests that found no server, as the Fleets that could serve them see it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use stadion_api::{
-    allocation::AllocationSpec,
+    allocation::{AllocationSpec, Selector},
     fleet::Fleet,
-    game_server::State,
+    game_server::{GameServer, State},
+    hash::HashMap,
     json,
     meta::{Object, StringMap},
     names,
     selector::LabelSelector,
 };
+
+use crate::allocation::{bitmap::Selection, selectors::SelectorIndex};
 
 /// Requests of one shape.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -35,6 +38,23 @@ impl Shape {
         let seats = counters.chain(lists).collect();
         (!selectors.is_empty()).then(|| Self { namespace: namespace.into(), selectors, seats })
     }
+
+    /// A shape that every Fleet of the namespace could serve.
+    pub fn of_any_fleet(namespace: &str) -> Self {
+        Self { namespace: namespace.into(), selectors: vec![LabelSelector::default()], seats: BTreeMap::new() }
+    }
+
+    /// A small shape that concerns every Fleet that this one does: each selector keeps only its Fleet's name.
+    pub fn widened(&self) -> Self {
+        let by_fleet = |selector: &LabelSelector| {
+            let fleet = selector.match_labels.get_key_value(names::FLEET_LABEL);
+            let match_labels = fleet.into_iter().map(|(key, name)| (key.clone(), name.clone())).collect();
+            LabelSelector { match_labels, match_expressions: Vec::new() }
+        };
+        let mut selectors: Vec<_> = self.selectors.iter().map(by_fleet).collect();
+        selectors.dedup();
+        Self { selectors, ..Self::of_any_fleet(&self.namespace) }
+    }
 }
 
 /// Leaves out the labels that games set as they run, unless that would match every Fleet.
@@ -48,6 +68,99 @@ fn of_template(selector: &LabelSelector) -> LabelSelector {
 /// Each shape that lately found no server, with how many such requests wait now.
 pub type Unmet = [(Shape, u32)];
 
+/// Unmet demand, as a plain list or as indexed pages.
+pub trait UnmetSource {
+    /// The shapes that a new server of the Fleet could serve. They may be merged where their seats are equal.
+    fn for_fleet(&self, fleet: &Fleet) -> Vec<(Shape, u32)>;
+}
+
+impl<T: AsRef<Unmet> + ?Sized> UnmetSource for T {
+    fn for_fleet(&self, fleet: &Fleet) -> Vec<(Shape, u32)> {
+        let labels = labels_of_new_server(fleet);
+        let could_serve = |(shape, _): &&(Shape, u32)| {
+            shape.namespace == fleet.namespace() && shape.selectors.iter().any(|selector| selector.matches(&labels))
+        };
+        self.as_ref().iter().filter(could_serve).cloned().collect()
+    }
+}
+
+/// The pages of all processors' reports.
+pub struct UnmetPages(pub Vec<Arc<UnmetIndex>>);
+
+impl UnmetSource for UnmetPages {
+    fn for_fleet(&self, fleet: &Fleet) -> Vec<(Shape, u32)> {
+        self.0.iter().flat_map(|page| page.for_fleet(fleet)).collect()
+    }
+}
+
+/// The labels that a new server of the Fleet has.
+fn labels_of_new_server(fleet: &Fleet) -> StringMap {
+    let mut labels: StringMap = json::decode(&fleet.spec.template["metadata"]["labels"]).unwrap_or_default();
+    labels.insert(names::FLEET_LABEL.into(), fleet.name().into());
+    labels
+}
+
+/// Unmet demand, indexed so that a Fleet finds its part without trying each shape.
+#[derive(Default)]
+pub struct UnmetIndex {
+    namespaces: HashMap<String, NamespaceDemand>,
+}
+
+#[derive(Default)]
+struct NamespaceDemand {
+    selectors: SelectorIndex,
+    /// For each selector's slot, the position of its shape in `shapes`.
+    shape_of_slot: Vec<usize>,
+    /// Each shape's number in `seats`, and how many of its requests wait.
+    shapes: Vec<(usize, u32)>,
+    /// Numbers the distinct `seats` of the shapes.
+    seats: BTreeMap<BTreeMap<String, i64>, usize>,
+}
+
+impl UnmetIndex {
+    pub fn new(unmet: Vec<(Shape, u32)>) -> Self {
+        let mut index = Self::default();
+        for (shape, waiting) in unmet {
+            let demand = index.namespaces.entry(shape.namespace).or_default();
+            for labels in shape.selectors {
+                demand.selectors.insert(&Selector { labels, ..Selector::default() });
+                demand.shape_of_slot.push(demand.shapes.len());
+            }
+            let next_number = demand.seats.len();
+            let seats = *demand.seats.entry(shape.seats).or_insert(next_number);
+            demand.shapes.push((seats, waiting));
+        }
+        index
+    }
+
+    pub fn has_namespace(&self, namespace: &str) -> bool {
+        self.namespaces.contains_key(namespace)
+    }
+}
+
+impl UnmetSource for UnmetIndex {
+    fn for_fleet(&self, fleet: &Fleet) -> Vec<(Shape, u32)> {
+        let Some(demand) = self.namespaces.get(fleet.namespace()) else { return Vec::new() };
+        let mut new_server = GameServer::default();
+        new_server.metadata.labels = Some(labels_of_new_server(fleet));
+        new_server.status.state = State::Ready;
+        let mut selection = Selection::default();
+        demand.selectors.select(&mut selection, &new_server);
+
+        let mut shapes: Vec<_> = selection.slots().map(|slot| demand.shape_of_slot[slot.number()]).collect();
+        shapes.dedup();
+        let mut totals = vec![None; demand.seats.len()];
+        for (seats, waiting) in shapes.into_iter().map(|shape| demand.shapes[shape]) {
+            totals[seats] = Some(waiting.saturating_add(totals[seats].unwrap_or(0)));
+        }
+        let summed = demand.seats.iter().filter_map(|(seats, number)| {
+            let waiting = totals[*number]?;
+            Some((Shape { seats: seats.clone(), ..Shape::of_any_fleet(fleet.namespace()) }, waiting))
+        });
+        summed.collect()
+    }
+}
+
 /// The Fleet as its policy should see it, with waiting requests as if they had been served.
 pub struct Pressed {
     pub fleet: Fleet,
@@ -56,15 +169,10 @@ pub struct Pressed {
     pub is_asked_for: bool,
 }
 
-pub fn press(fleet: &Fleet, unmet: &Unmet) -> Pressed {
-    let mut labels: StringMap = json::decode(&fleet.spec.template["metadata"]["labels"]).unwrap_or_default();
-    labels.insert(names::FLEET_LABEL.into(), fleet.name().into());
-    let could_serve = |shape: &Shape| {
-        shape.namespace == fleet.namespace() && shape.selectors.iter().any(|selector| selector.matches(&labels))
-    };
+pub fn press(fleet: &Fleet, unmet: &(impl UnmetSource + ?Sized)) -> Pressed {
     let mut pressed = Pressed { fleet: fleet.clone(), waiting: 0, is_asked_for: false };
-    for (shape, count) in unmet.iter().filter(|(shape, _)| could_serve(shape)) {
-        let count = i32::try_from(*count).unwrap_or(i32::MAX);
+    for (shape, count) in unmet.for_fleet(fleet) {
+        let count = i32::try_from(count).unwrap_or(i32::MAX);
         (pressed.waiting, pressed.is_asked_for) = (pressed.waiting.saturating_add(count), true);
         let Some(status) = &mut pressed.fleet.status else { continue };
         let totals = &mut status.totals;

@@ -148,7 +148,7 @@ proptest! {
 }
 
 #[test]
-fn answers_stay_right_when_there_are_more_kinds_of_request_than_views() {
+fn each_of_many_servers_is_found_by_a_label_of_its_own() {
     let mut index = Index::new(1);
     for number in 0..600 {
         let mut server = server(&format!("server-{number}"), State::Ready, "node");

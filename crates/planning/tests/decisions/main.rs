@@ -6,6 +6,7 @@ mod autoscale;
 mod clusters;
 mod endings;
 mod lifecycle;
+mod matcher;
 mod players;
 mod pod;
 mod ports;

@@ -1,0 +1,75 @@
+//! What one allocation costs as the Fleet grows, by kind of request, alone and while 10,000 other requests wait.
+//!
+//! It prints the tables of docs/performance.md. The harness is our own because it reads the thread's CPU time, which
+//! other load on the machine disturbs less than it does the clock.
+
+mod workload;
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use workload::{KINDS, NAMESPACE, Workload};
+
+const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
+const WAITING: usize = 10_000;
+const ROUNDS: usize = 10;
+const SAMPLES_PER_ROUND: usize = 5;
+const ALLOCATIONS_PER_SAMPLE: usize = 200;
+
+/// This thread's CPU time on Linux, and the clock elsewhere.
+fn time_used() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    // Linux brings the figure up to date when the thread yields.
+    std::thread::yield_now();
+    let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+    let nanoseconds = statistics.split(' ').next().and_then(|field| field.parse().ok());
+    nanoseconds.map_or_else(|| START.elapsed(), Duration::from_nanos)
+}
+
+/// Adds samples for each kind, in microseconds an allocation.
+fn sample_each_kind(workload: &mut Workload, samples: &mut [Vec<f64>]) {
+    for (kind, samples) in KINDS.into_iter().zip(samples) {
+        for _ in 0..SAMPLES_PER_ROUND {
+            let requests: Vec<_> = (0..ALLOCATIONS_PER_SAMPLE).map(|_| workload.request(kind)).collect();
+            let start = time_used();
+            requests.iter().for_each(|request| workload.allocate(request));
+            samples.push((time_used() - start).as_secs_f64() * 1e6 / ALLOCATIONS_PER_SAMPLE as f64);
+        }
+    }
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+/// The median for each kind: alone, and while others wait. They take turns, so that drift affects all alike.
+fn measure(size: usize) -> [Vec<f64>; 2] {
+    let mut workload = Workload::new(size);
+    let mut alone = vec![Vec::new(); KINDS.len()];
+    let mut crowded = alone.clone();
+    for _ in 0..ROUNDS {
+        sample_each_kind(&mut workload, &mut alone);
+        workload.add_waiting(WAITING);
+        sample_each_kind(&mut workload, &mut crowded);
+        (0..WAITING).for_each(|arrival| workload.matcher.cancel(NAMESPACE, arrival as i64));
+    }
+    [alone, crowded].map(|kinds| kinds.into_iter().map(median).collect())
+}
+
+fn main() {
+    let results = SIZES.map(measure);
+    for (table, title) in ["Alone", "While 10,000 wait"].into_iter().enumerate() {
+        println!("\n| {title} | {} |", SIZES.map(|size| format!("{size} servers")).join(" | "));
+        println!("|---|---|---|---|");
+        for (row, kind) in KINDS.into_iter().enumerate() {
+            let cells = results.each_ref().map(|medians| {
+                let (microseconds, plain) = (medians[table][row], medians[0][0]);
+                format!("{microseconds:.1} ({:.1}×)", microseconds / plain)
+            });
+            println!("| {kind:?} | {} |", cells.join(" | "));
+        }
+    }
+}
