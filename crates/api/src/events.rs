@@ -1,8 +1,8 @@
 //! Writes Events in the background. They are only for people, so under pressure they are dropped, never waited for.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt, future::OptionFuture};
+use futures::{FutureExt, StreamExt};
 use kube::Client;
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
@@ -51,14 +51,20 @@ impl Recorder {
     pub fn start(client: &Client, source: &'static str) -> Self {
         let (queue, mut backlog) = mpsc::channel(BACKLOG);
         let remote = Remote::of_kind(client, Kind::Event);
-        let mut repeats = Repeats::default();
-        tokio::spawn(futures::stream::poll_fn(move |cx| backlog.poll_recv(cx)).for_each_concurrent(
-            WRITES_AT_ONCE,
-            move |event| {
-                OptionFuture::from(repeats.count(&event).map(|(name, count)| write(remote.clone(), event, name, count)))
-                    .map(drop)
-            },
-        ));
+        let repeats = Arc::new(Mutex::new(Repeats::default()));
+        let handle = move |event: Event| {
+            let (remote, repeats) = (remote.clone(), repeats.clone());
+            let write_if_due = async move {
+                let due = repeats.lock().count(&event);
+                if let Some((name, count)) = due {
+                    write(remote, event, name, count).await;
+                }
+            };
+            // No Event is worth a restart, so a panic loses only the Event that caused it.
+            AssertUnwindSafe(write_if_due).catch_unwind().map(drop)
+        };
+        let events = futures::stream::poll_fn(move |cx| backlog.poll_recv(cx));
+        tokio::spawn(events.for_each_concurrent(WRITES_AT_ONCE, handle));
         Self { source, queue, paces: Arc::default() }
     }
 

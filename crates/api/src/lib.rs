@@ -4,6 +4,7 @@ pub mod admission;
 pub mod allocation;
 pub mod allocation_policy;
 pub mod autoscaler;
+pub mod backoff;
 pub mod clock;
 pub mod cron;
 pub mod events;

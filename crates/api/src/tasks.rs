@@ -4,14 +4,19 @@
 //! take over. Every task that must run for as long as its owner is therefore spawned on [`Tasks`], which reports a
 //! panic or a return to the process's [`TaskHealth`]. The process then exits.
 
-use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::{sync::watch, task::JoinSet, time::Instant};
+use tokio::{
+    sync::watch,
+    task::JoinSet,
+    time::{Instant, sleep},
+};
 
 /// Every call has a deadline far below this, so a piece of work that takes longer will never end.
 pub const STALL_LIMIT: Duration = Duration::from_secs(300);
+const STALL_CHECK_PERIOD: Duration = Duration::from_secs(10);
 
 /// Why a process can no longer do its job. Each variant names the task.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -64,6 +69,30 @@ impl TaskHealth {
         WorkGuard { health: self.clone(), id }
     }
 
+    /// Runs one piece of `task`'s work, which counts as stalled if nothing wakes it for [`STALL_LIMIT`].
+    ///
+    /// Work that makes many calls can take longer than the limit while the API server is down. Each call's deadline
+    /// wakes it, so an outage is not taken for a stall. Any wake-up of the tokio task counts, so give it its own.
+    pub async fn track<T>(&self, task: &'static str, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let mut since_last_wake = None;
+        poll_fn(|context| {
+            since_last_wake.replace(self.begin_work(task));
+            work.as_mut().poll(context)
+        })
+        .await
+    }
+
+    /// Spawns a task that ends by itself once nobody needs it. Only a panic in it is a failure.
+    pub fn spawn_detached(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        let health = self.clone();
+        tokio::spawn(async move {
+            if AssertUnwindSafe(task).catch_unwind().await.is_err() {
+                health.report(TaskFailure::Panicked(name));
+            }
+        });
+    }
+
     /// Fails if a task has panicked or ended, or a piece of work has stalled.
     pub fn check(&self) -> Result<(), TaskFailure> {
         if let Some(failure) = self.0.first_failure.borrow().clone() {
@@ -75,8 +104,28 @@ impl TaskHealth {
         }
     }
 
-    /// Completes when a task has panicked or ended.
+    /// Completes when a task has panicked or ended, or a piece of work has stalled.
     pub async fn failure(&self) -> TaskFailure {
+        tokio::select! {
+            biased;
+            failure = self.reported_failure() => failure,
+            failure = self.lasting_stall() => failure,
+        }
+    }
+
+    /// All work looks stalled just after the process was suspended, so a stall must show in two checks in a row.
+    async fn lasting_stall(&self) -> TaskFailure {
+        let mut was_stalled = false;
+        loop {
+            sleep(STALL_CHECK_PERIOD).await;
+            match self.check() {
+                Err(failure) if was_stalled => return failure,
+                outcome => was_stalled = outcome.is_err(),
+            }
+        }
+    }
+
+    async fn reported_failure(&self) -> TaskFailure {
         let mut changes = self.0.first_failure.subscribe();
         let failure = changes.wait_for(Option::is_some).await.expect("`self` holds the sender");
         failure.clone().expect("just waited for")
@@ -122,8 +171,6 @@ impl Tasks {
 mod tests {
     use std::future::pending;
 
-    use tokio::time::sleep;
-
     use super::*;
 
     #[tokio::test]
@@ -161,5 +208,14 @@ mod tests {
         assert_eq!(health.check(), Err(TaskFailure::Stalled("fleets")));
         drop(stuck);
         assert_eq!(health.check(), Ok(()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_detached_task_may_end_but_not_panic() {
+        let health = TaskHealth::default();
+        health.spawn_detached("done", async {});
+        sleep(Duration::from_secs(1)).await;
+        health.spawn_detached("broken", async { panic!("on purpose") });
+        assert_eq!(health.failure().await, TaskFailure::Panicked("broken"));
     }
 }

@@ -11,6 +11,7 @@ use axum::{
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use stadion_api::{field, kinds::Kind};
+use tokio::time::{Instant, timeout};
 
 use super::{Shared, request::Call, table::Table};
 use crate::{
@@ -111,23 +112,32 @@ pub fn watch(shared: &Shared, call: &Call) -> Result<Response, Refusal> {
     let backlog_end = (query.send_initial_events == Some(true)).then(|| bookmark(kind, revision, true));
 
     let wants_bookmarks = query.allow_watch_bookmarks && table.is_none();
-    let live = stream::unfold((events, registry.clone(), seat), move |(events, registry, seat)| async move {
-        let chunk = loop {
-            match tokio::time::timeout(BOOKMARK_PERIOD, events.next()).await {
-                Ok(batch) => break encode(batch?),
-                Err(_) => {
-                    // Read in this order, an empty queue proves that nothing up to the revision is unsent.
-                    let revision = registry.store(kind).revision();
-                    if wants_bookmarks && events.is_caught_up() {
-                        break bookmark(kind, revision, false);
-                    }
+    let seconds = query.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_WATCH_SECONDS);
+    let end = Instant::now() + Duration::from_secs(seconds.into());
+    let live = stream::unfold(Some((events, registry.clone(), seat)), move |state| async move {
+        let (events, registry, seat) = state?;
+        loop {
+            let pause = end.saturating_duration_since(Instant::now()).min(BOOKMARK_PERIOD);
+            let is_over = pause.is_zero();
+            if !is_over {
+                match timeout(pause, events.next()).await {
+                    Ok(batch) => return Some((encode(batch?), Some((events, registry, seat)))),
+                    Err(_) if Instant::now() >= end => continue,
+                    Err(_) => {}
                 }
             }
-        };
-        Some((chunk, (events, registry, seat)))
+            // A watch also ends with a bookmark. Without it, the watcher of a quiet object would ask to resume from a
+            // revision that has left the history, and would have to list again.
+            // Read in this order, an empty queue proves that nothing up to the revision is unsent.
+            let revision = registry.store(kind).revision();
+            if wants_bookmarks && events.is_caught_up() {
+                return Some((bookmark(kind, revision, false), (!is_over).then_some((events, registry, seat))));
+            }
+            if is_over {
+                return None;
+            }
+        }
     });
-    let seconds = query.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_WATCH_SECONDS);
-    let live = live.take_until(tokio::time::sleep(Duration::from_secs(seconds.into())));
     Ok(json_response(Body::from_stream(backlog.chain(stream::iter(backlog_end)).chain(live).map(Ok::<_, Infallible>))))
 }
 
