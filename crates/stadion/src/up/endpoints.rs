@@ -14,7 +14,10 @@ use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
 use kube::Client;
 use serde_json::json;
-use stadion_api::{manifest, names};
+use stadion_api::{
+    manifest, names,
+    tasks::{TaskHealth, Tasks},
+};
 use stadion_control::{
     allocator::{self, Allocator, service},
     certificates::Vault,
@@ -25,7 +28,7 @@ use stadion_standalone::{
     folder::{self, DataFolder},
     server::ApiServer,
 };
-use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+use tokio::{net::TcpListener, sync::watch};
 
 use super::Args;
 
@@ -48,7 +51,7 @@ pub struct Endpoints {
     pub allocator_files: PathBuf,
     /// Reaches the whole API, allocations too, without leaving the process.
     pub client: Client,
-    _tasks: JoinSet<()>,
+    _tasks: Tasks,
     _reporter: metrics::Reporter,
 }
 
@@ -70,16 +73,18 @@ impl Listeners {
         args: &Args,
         server: &ApiServer,
         allocator: &Allocator,
+        health: &TaskHealth,
     ) -> Result<Endpoints> {
         let (api_address, allocator_address) = (dialable(&self.api)?, dialable(&self.allocator)?);
-        let mut tasks = JoinSet::new();
+        let mut tasks = Tasks::reporting_to(health);
 
         let vault = Vault::new(&server.client(), names::SYSTEM_NAMESPACE);
         vault.provide_allocator_server(&host_names(args, allocator_address)).await?;
         let identity = vault.provide_allocator_client(names::DEFAULT_NAMESPACE).await?;
         vault.allocator_config(true).await.context("cannot load the allocator's certificates")?;
         let router = service::grpc(allocator.clone()).await.merge(service::rest(allocator.clone()));
-        tasks.spawn(Server { listener: self.allocator, router, tls: Some(vault.follow_allocator(true).await) }.run());
+        let tls = Some(vault.follow_allocator(true).await);
+        tasks.spawn("allocator server", Server { listener: self.allocator, router, tls }.run());
         let allocator_files = folder.path().join("allocator");
         folder::create_private_folder(&allocator_files)?;
         let Identity { certificate, key } = identity;
@@ -92,11 +97,13 @@ impl Listeners {
         let (_, config) =
             watch::channel(tls::server_config(&identity, Clients::Known(&authority.identity().certificate))?);
         let router = server.router().merge(allocator::resource::router(allocator.clone())).merge(metrics::router());
-        tasks.spawn(Server { listener: self.api, router: router.clone(), tls: Some(config) }.run());
+        tasks.spawn("API server", Server { listener: self.api, router: router.clone(), tls: Some(config) }.run());
         folder::write_private(&folder.kubeconfig(), kubeconfig(&authority, api_address)?)?;
 
         let metrics = self.metrics.as_ref().map(dialable).transpose()?;
-        self.metrics.map(|listener| tasks.spawn(Server { listener, router: metrics::router(), tls: None }.run()));
+        if let Some(listener) = self.metrics {
+            tasks.spawn("metrics server", Server { listener, router: metrics::router(), tls: None }.run());
+        }
         let _reporter = metrics::on_scrape(|| metrics::report_standing(true, true));
 
         let client = Client::new(router, names::DEFAULT_NAMESPACE);

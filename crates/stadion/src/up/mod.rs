@@ -56,12 +56,18 @@ pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
         let mut control = ControlPlane::start(&client, settings, &health).await;
         let allocator = control.start_allocator().with_remote_timeouts(args.forwarding.timeouts());
         let allocator = allocator.with_unallocated_status(args.unallocated.unallocated_status_code);
-        let endpoints = listeners.serve(folder, &args, &server, &allocator).await?;
+        let endpoints = listeners.serve(folder, &args, &server, &allocator, &health).await?;
         apply::apply(&endpoints.client, manifests).await?;
         welcome::print(folder, &args, &runtime, &endpoints)?;
         anyhow::Ok((runner, control, allocator, endpoints))
     };
-    let failure = async || anyhow!(server.failure().await).context("the engine has stopped; its games keep running");
+    let failure = async || {
+        let cause = tokio::select! {
+            reason = server.failure() => anyhow!(reason),
+            failure = health.failure() => anyhow!(failure),
+        };
+        cause.context("the engine has stopped; its games keep running")
+    };
     let (runner, control, allocator, _endpoints) = tokio::select! {
         started = start => started?,
         error = failure() => return Err(error),
