@@ -236,21 +236,24 @@ impl Workload {
     }
 
     /// Picks a server, applies the request to it, and puts an earlier server back as it was.
-    pub fn allocate(&mut self, request: &AllocationSpec) {
+    /// Returns the picked server before and after.
+    pub fn allocate(&mut self, request: &AllocationSpec) -> [Arc<GameServer>; 2] {
         let Search::Found(picked) = self.matcher.search(NAMESPACE, request, &[], &mut Progress::default()) else {
             panic!("no server matches {request:?}");
         };
         let mut allocated = GameServer::clone(&picked);
         allocation::allocate(&mut allocated, request, Timestamp::UNIX_EPOCH);
-        self.set(Arc::new(allocated));
+        let allocated = Arc::new(allocated);
+        self.set(allocated.clone());
 
-        let original = self.taken.iter().find(|taken| taken.name() == picked.name()).cloned().unwrap_or(picked);
+        let original = self.taken.iter().find(|taken| taken.name() == picked.name()).unwrap_or(&picked).clone();
         self.taken.push_back(original);
         if self.taken.len() > MATCHES_UNDER_WAY
             && let Some(earlier) = self.taken.pop_front()
         {
             self.set(earlier);
         }
+        [picked, allocated]
     }
 
     /// Changes a server, and looks for a waiting request that it could serve.

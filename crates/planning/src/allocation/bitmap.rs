@@ -23,8 +23,8 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub fn from_number(number: usize) -> Self {
-        Self { block: number / BLOCK_SLOTS, offset: number % BLOCK_SLOTS }
+    pub fn next_in_block(self) -> Option<Self> {
+        (self.offset + 1 < BLOCK_SLOTS).then_some(Self { offset: self.offset + 1, ..self })
     }
 
     pub fn number(self) -> usize {
@@ -113,6 +113,10 @@ pub struct ByBlock<T>(Vec<(BlockId, T)>);
 impl<T: Sparse> ByBlock<T> {
     pub fn entries(&self) -> &[(BlockId, T)] {
         &self.0
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().map(|(_, value)| value)
     }
 
     /// Changes a block's value, which is made if it is missing and dropped if it ends up unused.

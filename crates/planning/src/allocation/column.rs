@@ -5,41 +5,22 @@
 
 use stadion_api::fleet::Order;
 
-use super::bitmap::{Bitmap, Bits, ByBlock, Selection, Slot, Sparse};
+use super::bitmap::{Bitmap, Bits, BlockId, ByBlock, Selection, Slot, Sparse};
+
+/// The rows of a block, in order. The digits follow, the least significant first.
+const PRESENT: usize = 0;
+const NON_NEGATIVE: usize = 1;
+const FIRST_DIGIT: usize = 2;
 
 /// The numbers of one block, in two's complement, with as many digits as the widest has needed.
-#[derive(Default)]
-pub struct Numbers {
+pub struct Numbers<'a> {
     /// The slots that have a number. The digits of the others mean nothing.
-    pub present: Bits,
-    non_negative: Bits,
-    /// The least significant comes first.
-    digits: Vec<Bits>,
+    present: &'a Bits,
+    non_negative: &'a Bits,
+    digits: &'a [Bits],
 }
 
-impl Sparse for Numbers {
-    fn is_unused(&self) -> bool {
-        self.present.is_empty()
-    }
-}
-
-impl Numbers {
-    fn make_room_for(&mut self, number: i64) {
-        while !matches!(number >> self.digits.len(), 0 | -1) {
-            self.digits.push(!self.non_negative);
-        }
-    }
-
-    fn set(&mut self, offset: usize, number: Option<i64>) {
-        self.present.set(offset, number.is_some());
-        let Some(number) = number else { return };
-        self.make_room_for(number);
-        self.non_negative.set(offset, number >= 0);
-        for (place, digit) in self.digits.iter_mut().enumerate() {
-            digit.set(offset, (number >> place) & 1 == 1);
-        }
-    }
-
+impl Numbers<'_> {
     #[inline]
     pub fn at_least(&self, bound: i64) -> Bits {
         match bound >> self.digits.len() {
@@ -52,7 +33,7 @@ impl Numbers {
         for (place, digit) in self.digits.iter().enumerate().skip(bound.trailing_zeros() as usize) {
             passing = if (bound >> place) & 1 == 1 { passing & *digit } else { passing | *digit };
         }
-        if bound >= 0 { passing & self.non_negative } else { passing | self.non_negative }
+        if bound >= 0 { passing & *self.non_negative } else { passing | *self.non_negative }
     }
 
     #[inline]
@@ -89,7 +70,7 @@ impl Numbers {
             slots = preferred;
             prefers_one
         };
-        let mut number = if next_digit(self.non_negative) { 0 } else { -1 };
+        let mut number = if next_digit(*self.non_negative) { 0 } else { -1 };
         for digit in self.digits.iter().rev() {
             number = (number << 1) | i64::from(next_digit(*digit));
         }
@@ -104,18 +85,102 @@ pub enum Missing {
     Drop,
 }
 
+/// Where a block's rows are in [`Column::rows`].
+#[derive(Clone, Copy, Default)]
+struct Span {
+    start: usize,
+    len: usize,
+}
+
+impl Sparse for Span {
+    fn is_unused(&self) -> bool {
+        self.len == 0
+    }
+}
+
 #[derive(Default)]
-pub struct Column(ByBlock<Numbers>);
+pub struct Column {
+    blocks: ByBlock<Span>,
+    /// The rows of all blocks, in the order of the blocks. A search reads them from one end to the other, which the
+    /// CPU can prefetch. With an allocation for each block, a search mostly waits for memory.
+    rows: Vec<Bits>,
+    has_held_negative: bool,
+}
 
 impl Sparse for Column {
     fn is_unused(&self) -> bool {
-        self.0.is_unused()
+        self.blocks.is_unused()
     }
 }
 
 impl Column {
     pub fn set(&mut self, slot: Slot, number: Option<i64>) {
-        self.0.edit(slot.block, |numbers| numbers.set(slot.offset, number));
+        let mut span = self.span_of(slot.block);
+        let Some(number) = number else {
+            if !span.is_unused() {
+                let present = &mut self.rows[span.start + PRESENT];
+                present.set(slot.offset, false);
+                if present.is_empty() {
+                    self.resize(slot.block, span, 0, Bits::NONE);
+                }
+            }
+            return;
+        };
+        if span.is_unused() {
+            span = self.resize(slot.block, span, FIRST_DIGIT, Bits::NONE);
+        }
+        span = self.make_room_for(number, slot.block, span);
+        self.has_held_negative |= number < 0;
+        let rows = &mut self.rows[span.start..][..span.len];
+        rows[PRESENT].set(slot.offset, true);
+        rows[NON_NEGATIVE].set(slot.offset, number >= 0);
+        for (place, digit) in rows[FIRST_DIGIT..].iter_mut().enumerate() {
+            digit.set(slot.offset, (number >> place) & 1 == 1);
+        }
+    }
+
+    /// For a block that has no rows, an empty span at the place where they would go.
+    fn span_of(&self, block: BlockId) -> Span {
+        let entries = self.blocks.entries();
+        match entries.get(entries.partition_point(|(id, _)| *id < block)) {
+            Some((id, span)) if *id == block => *span,
+            Some((_, next)) => Span { start: next.start, len: 0 },
+            None => Span { start: self.rows.len(), len: 0 },
+        }
+    }
+
+    /// Cuts a block's rows to `len`, or adds copies of `filler` up to that.
+    fn resize(&mut self, block: BlockId, span: Span, len: usize, filler: Bits) -> Span {
+        let end = span.start + span.len;
+        let added = std::iter::repeat_n(filler, len.saturating_sub(span.len));
+        self.rows.splice(span.start + len.min(span.len)..end, added);
+        for later in self.blocks.values_mut().filter(|other| other.start >= end) {
+            later.start = later.start + len - span.len;
+        }
+        let resized = Span { len, ..span };
+        self.blocks.edit(block, |span| *span = resized);
+        resized
+    }
+
+    fn make_room_for(&mut self, number: i64, block: BlockId, span: Span) -> Span {
+        let magnitude = if number < 0 { !number } else { number };
+        let len = FIRST_DIGIT + (i64::BITS - magnitude.leading_zeros()) as usize;
+        if len <= span.len {
+            return span;
+        }
+        let sign_extension = !self.rows[span.start + NON_NEGATIVE];
+        self.resize(block, span, len, sign_extension)
+    }
+
+    #[inline]
+    fn numbers(&self, span: &Span) -> Numbers<'_> {
+        let rows = &self.rows[span.start..][..span.len];
+        Numbers { present: &rows[PRESENT], non_negative: &rows[NON_NEGATIVE], digits: &rows[FIRST_DIGIT..] }
+    }
+
+    /// Whether every number is known to be [within](Numbers::within) the bounds, as is usual when both are unset.
+    pub fn is_all_within(&self, min: i64, max: i64) -> bool {
+        min <= 0 && max == 0 && !self.has_held_negative
     }
 
     /// Changes the number of all of `slots`, which must be `old`. Neither number may be negative.
@@ -123,11 +188,16 @@ impl Column {
         if old == new {
             return;
         }
-        self.0.join(slots, |_, numbers, slots| {
-            numbers.make_room_for(new);
+        // Every block of `slots` already has room for `old`.
+        if new.leading_zeros() < old.leading_zeros() {
+            for (block, _) in slots.entries() {
+                self.make_room_for(new, *block, self.span_of(*block));
+            }
+        }
+        self.blocks.join(slots, |_, span, slots| {
             let mut differing = old ^ new;
             while differing != 0 {
-                let digit = &mut numbers.digits[differing.trailing_zeros() as usize];
+                let digit = &mut self.rows[span.start + FIRST_DIGIT + differing.trailing_zeros() as usize];
                 *digit = *digit ^ *slots;
                 differing &= differing - 1;
             }
@@ -140,16 +210,16 @@ impl Column {
         if missing == Missing::Keep && self.is_unused() {
             return;
         }
-        let mut cursor = self.0.cursor();
+        let mut cursor = self.blocks.cursor();
         let mut work = 0;
         selection.retain(|block, slots| {
-            let Some(numbers) = cursor.get(block) else {
+            let Some(numbers) = cursor.get(block).map(|span| self.numbers(span)) else {
                 return if missing == Missing::Keep { slots } else { Bits::NONE };
             };
             work += numbers.digits.len();
             match missing {
-                Missing::Keep => slots & (test(numbers) | !numbers.present),
-                Missing::Drop => slots & test(numbers) & numbers.present,
+                Missing::Keep => slots & (test(&numbers) | !*numbers.present),
+                Missing::Drop => slots & test(&numbers) & *numbers.present,
             }
         });
         selection.work += work as u64;
@@ -157,17 +227,17 @@ impl Column {
 
     /// Keeps the slots whose number sorts first, and returns it. If no slot has a number, all are kept.
     pub fn keep_first(&self, selection: &mut Selection, order: Order) -> Option<i64> {
-        let mut cursor = self.0.cursor();
+        let mut cursor = self.blocks.cursor();
         let mut work = 0;
         // The first number so far, and the block in which it was met.
         let mut leader = None;
         selection.retain(|block, slots| {
-            let numbers = cursor.get(block).filter(|numbers| !(slots & numbers.present).is_empty());
-            let Some(numbers) = numbers else {
+            let numbers = cursor.get(block).map(|span| self.numbers(span));
+            let Some(numbers) = numbers.filter(|numbers| !(slots & *numbers.present).is_empty()) else {
                 return if leader.is_none() { slots } else { Bits::NONE };
             };
             work += numbers.digits.len();
-            let mut contenders = slots & numbers.present;
+            let mut contenders = slots & *numbers.present;
             if let Some((number, _)) = leader {
                 contenders = contenders & numbers.not_after(number, order);
                 if contenders.is_empty() || (contenders & numbers.before(number, order)).is_empty() {
@@ -189,13 +259,14 @@ impl Column {
         if selection.is_empty() {
             return;
         }
-        let mut cursor = self.0.cursor();
+        let mut cursor = self.blocks.cursor();
         let mut members: Vec<_> = bitmaps.iter().map(|bitmap| bitmap.cursor()).collect();
-        let mut remainder = Vec::new();
+        let mut remainder = Vec::<Bits>::new();
         selection.work += (bitmaps.len() * selection.blocks().len()) as u64;
         selection.retain(|block, slots| {
-            let Some(numbers) = cursor.get(block) else { return Bits::NONE };
-            remainder.clone_from(&numbers.digits);
+            let Some(numbers) = cursor.get(block).map(|span| self.numbers(span)) else { return Bits::NONE };
+            remainder.clear();
+            remainder.extend_from_slice(numbers.digits);
             for members in members.iter_mut().filter_map(|members| members.get(block)) {
                 // Subtracts one from the remainder of each member.
                 let mut borrow = *members;

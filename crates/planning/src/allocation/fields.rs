@@ -197,8 +197,15 @@ impl Fields {
         }
         for (key, wanted) in &selector.counters {
             let CounterField { count, available } = self.counters.get(key)?;
-            count.filter(selection, Missing::Drop, |counts| counts.within(wanted.min_count, wanted.max_count));
-            available.filter(selection, Missing::Drop, |free| free.within(wanted.min_available, wanted.max_available));
+            let bounds_count = !count.is_all_within(wanted.min_count, wanted.max_count);
+            if bounds_count {
+                count.filter(selection, Missing::Drop, |counts| counts.within(wanted.min_count, wanted.max_count));
+            }
+            // Either filter drops the servers that lack the counter, so one of them must run.
+            let (min, max) = (wanted.min_available, wanted.max_available);
+            if !bounds_count || !available.is_all_within(min, max) {
+                available.filter(selection, Missing::Drop, |free| free.within(min, max));
+            }
         }
         for (key, wanted) in &selector.lists {
             let available = &self.lists.get(key)?.available;

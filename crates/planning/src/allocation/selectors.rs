@@ -58,6 +58,8 @@ impl<'a> LabelRule<'a> {
 /// Each selector's bounds on one number.
 #[derive(Default)]
 struct Bounds {
+    /// Those whose minimum is 0. Most are, and only a negative number fails them, so `min` leaves them out.
+    from_zero: Bitmap,
     min: Column,
     max: Column,
 }
@@ -65,16 +67,53 @@ struct Bounds {
 impl Bounds {
     /// A maximum of 0 means none.
     fn set(&mut self, slot: Slot, min: i64, max: i64, is_member: bool) {
-        self.min.set(slot, is_member.then_some(min));
+        if min == 0 {
+            self.from_zero.set(slot, is_member);
+        } else {
+            self.min.set(slot, is_member.then_some(min));
+        }
         if max != 0 {
             self.max.set(slot, is_member.then_some(max));
         }
     }
 
     fn keep_those_around(&self, selection: &mut Selection, number: i64) {
+        if number < 0 {
+            selection.subtract(&self.from_zero);
+        }
         self.min.filter(selection, Missing::Keep, |min| min.at_most(number));
         self.max.filter(selection, Missing::Keep, |max| max.at_least(number));
     }
+}
+
+/// Selectors share a block only with others of their kind, so that a rule about lists, say, reads only the blocks
+/// of selectors that name lists, and can rule out a whole block.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Kind {
+    state: State,
+    has_expressions: bool,
+    has_counters: bool,
+    has_lists: bool,
+}
+
+impl Kind {
+    fn of(selector: &Selector) -> Self {
+        Self {
+            state: selector.game_server_state,
+            has_expressions: !selector.labels.match_expressions.is_empty(),
+            has_counters: !selector.counters.is_empty(),
+            has_lists: !selector.lists.is_empty(),
+        }
+    }
+}
+
+/// The free slots in the blocks of one kind.
+#[derive(Default)]
+struct FreeSlots {
+    /// The lowest is reused first, which keeps the selectors in few blocks.
+    released: BTreeSet<Slot>,
+    /// The first slot of the newest block that has never been used, unless that block is full.
+    unused: Option<Slot>,
 }
 
 /// The selectors that name one label, counter or list.
@@ -115,17 +154,20 @@ pub struct SelectorIndex {
     free_player_slots: Bounds,
     /// How many labels, counters and lists each selector requires a server to have.
     required_keys: Column,
-    slots_made: usize,
-    /// The lowest is reused first, which keeps the selectors in few blocks.
-    free_slots: BTreeSet<Slot>,
+    blocks_made: usize,
+    free_slots: HashMap<Kind, FreeSlots>,
 }
 
 impl SelectorIndex {
-    /// Until a selector is removed, slots are numbered in the order of insertion.
     pub fn insert(&mut self, selector: &Selector) -> Slot {
-        let slot = self.free_slots.pop_first().unwrap_or_else(|| {
-            self.slots_made += 1;
-            Slot::from_number(self.slots_made - 1)
+        let free = self.free_slots.entry(Kind::of(selector)).or_default();
+        let slot = free.released.pop_first().unwrap_or_else(|| {
+            let slot = free.unused.unwrap_or_else(|| {
+                self.blocks_made += 1;
+                Slot { block: self.blocks_made - 1, offset: 0 }
+            });
+            free.unused = slot.next_in_block();
+            slot
         });
         self.set(slot, selector, true);
         slot
@@ -134,7 +176,7 @@ impl SelectorIndex {
     /// `selector` must be the one that was inserted in `slot`.
     pub fn remove(&mut self, slot: Slot, selector: &Selector) {
         self.set(slot, selector, false);
-        self.free_slots.insert(slot);
+        self.free_slots.entry(Kind::of(selector)).or_default().released.insert(slot);
     }
 
     fn set(&mut self, slot: Slot, selector: &Selector, is_member: bool) {
@@ -193,6 +235,9 @@ impl SelectorIndex {
             if let Some(excluding) = rules.excluded.get(value) {
                 selection.subtract(excluding);
             }
+        }
+        if selection.is_empty() {
+            return;
         }
         for (key, list) in &status.lists {
             let Some(rules) = self.lists.get(key) else { continue };

@@ -109,7 +109,7 @@ pub struct UnmetIndex {
 #[derive(Default)]
 struct NamespaceDemand {
     selectors: SelectorIndex,
-    /// For each selector's slot, the position of its shape in `shapes`.
+    /// For each selector's slot number, the position of its shape in `shapes`.
     shape_of_slot: Vec<usize>,
     /// Each shape's number in `seats`, and how many of its requests wait.
     shapes: Vec<(usize, u32)>,
@@ -123,8 +123,11 @@ impl UnmetIndex {
         for (shape, waiting) in unmet {
             let demand = index.namespaces.entry(shape.namespace).or_default();
             for labels in shape.selectors {
-                demand.selectors.insert(&Selector { labels, ..Selector::default() });
-                demand.shape_of_slot.push(demand.shapes.len());
+                let number = demand.selectors.insert(&Selector { labels, ..Selector::default() }).number();
+                if demand.shape_of_slot.len() <= number {
+                    demand.shape_of_slot.resize(number + 1, 0);
+                }
+                demand.shape_of_slot[number] = demand.shapes.len();
             }
             let next_number = demand.seats.len();
             let seats = *demand.seats.entry(shape.seats).or_insert(next_number);
@@ -148,6 +151,7 @@ impl UnmetSource for UnmetIndex {
         demand.selectors.select(&mut selection, &new_server);
 
         let mut shapes: Vec<_> = selection.slots().map(|slot| demand.shape_of_slot[slot.number()]).collect();
+        shapes.sort_unstable();
         shapes.dedup();
         let mut totals = vec![None; demand.seats.len()];
         for (seats, waiting) in shapes.into_iter().map(|shape| demand.shapes[shape]) {

@@ -1,6 +1,7 @@
 //! Tables and seeded property tests of the decisions.
 
 mod allocation;
+mod allocation_cost;
 mod autopilot;
 mod autoscale;
 mod clusters;
