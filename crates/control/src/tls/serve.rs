@@ -30,6 +30,9 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Of one connection. A front end sends the requests of all namespaces over one, so this must not be what limits them.
 const MAX_STREAMS_KNOWN: u32 = 1_000_000;
 const MAX_STREAMS_ANONYMOUS: u32 = 1000;
+/// HTTP/2 closes a connection that has one small unread request for about every 500 bytes of this window. When a
+/// processor stops, a front end sends all its waiting requests to the next at once.
+const CONNECTION_WINDOW_KNOWN: u32 = 8 << 20;
 
 /// Which clients get in. The text is the PEM of the certificates that vouch for them.
 #[derive(Clone, Copy)]
@@ -125,11 +128,13 @@ async fn serve_http(
     closing: Watcher,
 ) -> Result<(), BoxError> {
     let max_streams = if caller.is_some() { MAX_STREAMS_KNOWN } else { MAX_STREAMS_ANONYMOUS };
+    let window = caller.is_some().then_some(CONNECTION_WINDOW_KNOWN);
     let service = router.map_request(move |mut request: Request<_>| {
         caller.clone().map(|caller| request.extensions_mut().insert(caller));
         request
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http2().timer(TokioTimer::new()).max_concurrent_streams(max_streams);
+    builder.http2().initial_connection_window_size(window);
     closing.watch(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))).await
 }
