@@ -13,6 +13,8 @@ pub mod relay;
 pub mod resource;
 mod route;
 pub mod service;
+#[cfg(test)]
+mod tests;
 mod turns;
 mod waiting;
 mod write;

@@ -8,7 +8,7 @@
 //! none is left, one slice of the next request's search. After a bounded amount of work, the processor starts its
 //! writes and takes in what has happened meanwhile.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use stadion_api::{
@@ -26,7 +26,7 @@ use stadion_planning::allocation::{
 use tokio::{
     sync::{Notify, OwnedMutexGuard, oneshot},
     task::JoinSet,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep_until, timeout},
 };
 
 use super::{
@@ -44,6 +44,9 @@ pub const TASK: &str = "allocation processor";
 const PASS_WORK: u64 = 4 * SLICE_WORK;
 /// What a turn is taken to cost besides its search.
 const TURN_WORK: u64 = 500;
+/// The longest that a write may take, with all its retries. It is below the time after which work counts as stalled,
+/// so that an outage of the API server fails requests and not the process.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How often a request may lose its server to another writer before it is answered with Contention.
 const MAX_LOST_RACES: u32 = 16;
 const LOST_RACES_BEFORE_SCATTERING: u32 = 3;
@@ -319,10 +322,14 @@ impl Processor {
         self.writes.spawn(async move {
             let _work = work;
             let mut newest = None;
-            let outcome = match secure(&id_claims, ids, &stored).await {
-                Some(outcome) => outcome,
-                None => write(&servers, &stored, &result, &mut newest).await,
+            let attempts = async {
+                match secure(&id_claims, ids, &stored).await {
+                    Some(outcome) => outcome,
+                    None => write(&servers, &stored, &result, &mut newest).await,
+                }
             };
+            let outcome = timeout(WRITE_TIMEOUT, attempts).await;
+            let outcome = outcome.unwrap_or_else(|_| Outcome::Failed(format!("no answer within {WRITE_TIMEOUT:?}")));
             Written { key, outcome, cached_before, newest }
         });
     }

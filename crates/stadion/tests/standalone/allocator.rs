@@ -1,7 +1,9 @@
+use futures::{StreamExt, stream::FuturesUnordered};
 use http::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use stadion_api::{
+    fleet::Fleet,
     game_server::State,
     kinds::Kind,
     meta::Key,
@@ -10,7 +12,9 @@ use stadion_api::{
 use stadion_control::tls::Authority;
 use tonic::Code;
 
-use crate::support::{Engine, Matchmaker, Space, development_server, eventually, rest, until};
+use crate::support::{
+    Engine, Matchmaker, Space, autoscaler, demo_game, development_server, eventually, fleet, rest, until, with_option,
+};
 
 const PATH: &str = "/gameserverallocation";
 
@@ -166,4 +170,77 @@ async fn waiting_requests_do_not_hold_up_others_on_their_connection() {
         async || json!(space.raw(Kind::Lease).list("default", &Default::default()).await.unwrap()).to_string();
     until("all of them wait", async || reports().await.contains(",1500]")).await;
     assert_eq!(client.clone().allocate(AllocationRequest::default()).await.unwrap().get_ref().game_server_name, "only");
+}
+
+fn request_for(namespace: &str, player: Option<usize>, annotations: &[(&str, &str)]) -> AllocationRequest {
+    let labels = player.map(|player| ("player".to_owned(), player.to_string()));
+    let selector = GameServerSelector { match_labels: labels.into_iter().collect(), ..Default::default() };
+    let annotations = annotations.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
+    AllocationRequest {
+        namespace: namespace.into(),
+        game_server_selectors: vec![selector],
+        metadata: Some(MetaPatch { annotations, ..Default::default() }),
+        ..Default::default()
+    }
+}
+
+/// Sends `count` requests that wait, of which the last to arrive must be refused with the words `says`.
+async fn a_full_wait_list_refuses_only_its_own(count: usize, padding: usize, says: &str) {
+    let (engine, space, matchmaker) = start().await;
+    let client = matchmaker.grpc(engine.allocator_url());
+    let ask = async |request| client.clone().allocate(request).await;
+    let padding = "x".repeat(padding);
+    let patient = [("stadion.dev/wait", "5m"), ("padding", padding.as_str())];
+    let mut waiting: FuturesUnordered<_> =
+        (0..count).map(|player| ask(request_for("default", Some(player), &patient))).collect();
+    let refusal = waiting.next().await.unwrap().unwrap_err();
+    assert!(refusal.code() == Code::Unavailable && refusal.message().contains(says), "{refusal}");
+    assert!(refusal.message().contains("namespace default"), "{refusal}");
+
+    let brief = [("stadion.dev/wait", "50ms"), ("padding", padding.as_str())];
+    assert_eq!(ask(request_for("other", None, &brief)).await.unwrap_err().code(), Code::ResourceExhausted);
+    let served = ask(request_for("default", None, &[("padding", &padding)])).await.unwrap();
+    assert_eq!(served.into_inner().game_server_name, "only");
+
+    let mut server = development_server("for-player-7", json!({}));
+    server["metadata"]["labels"] = json!({"player": "7"});
+    space.create(server).await;
+    assert_eq!(waiting.next().await.unwrap().unwrap().into_inner().game_server_name, "for-player-7");
+}
+
+#[tokio::test]
+async fn ten_thousand_waiting_requests_keep_no_other_caller_from_being_served() {
+    a_full_wait_list_refuses_only_its_own(10_001, 0, "10000 allocations already wait").await;
+}
+
+#[tokio::test]
+async fn large_waiting_requests_use_up_no_other_callers_memory() {
+    // 32 MiB holds 166 of these, each with its 2 KiB of overhead.
+    a_full_wait_list_refuses_only_its_own(167, 200_000, "too many requests").await;
+}
+
+#[tokio::test]
+async fn one_request_each_wakes_a_hundred_sleeping_fleets() {
+    let (engine, space, matchmaker) = start().await;
+    let names: Vec<_> = (0..100).map(|number| format!("mode-{number}")).collect();
+    for name in &names {
+        space.create(fleet(name, 0, demo_game(&[]))).await;
+        let buffer = autoscaler(name, json!({"bufferSize": 1, "maxReplicas": 5}));
+        space.create(with_option(buffer, "idle-to-zero", "1s")).await;
+    }
+    for name in &names {
+        space.autoscaler_status(name, "sleeps", |status| status.last_applied_policy == "IdleToZero").await;
+        space.patch(Kind::FleetAutoscaler, name, with_option(json!({}), "idle-to-zero", "1h")).await;
+    }
+    let awake = async || space.list::<Fleet>().await.iter().filter(|fleet| fleet.spec.replicas > 0).count();
+    assert_eq!(awake().await, 0);
+
+    let mut client = matchmaker.grpc(engine.allocator_url());
+    for name in &names {
+        let match_labels = [("agones.dev/fleet".into(), name.clone())].into();
+        let game_server_selectors = vec![GameServerSelector { match_labels, ..Default::default() }];
+        // A server that is still being removed may serve it, which wakes its Fleet too.
+        let _ = client.allocate(AllocationRequest { game_server_selectors, ..Default::default() }).await;
+    }
+    until("every Fleet is awake", async || awake().await == names.len()).await;
 }
