@@ -208,6 +208,13 @@ fn diagnose(server: &GameServer, pod: &Pod) -> Option<Retirement> {
         return Some(unhealthy(HEALTH, "The game restarted after it was Ready"));
     }
 
+    // The game's probe outlasts an outage of its SDK server for the sake of a match. An idle server is replaced.
+    let mut containers = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
+    let sdk_server = containers.find(|container| container.name == names::SIDECAR_CONTAINER);
+    if state == State::Ready && sdk_server.is_some_and(|sdk| sdk.restart_count > 0 && sdk.state.running.is_none()) {
+        return Some(unhealthy(HEALTH, "The SDK server keeps stopping"));
+    }
+
     let lacks_ports =
         |condition: &Condition| condition.reason == "Unschedulable" && condition.message.contains("free ports");
     if !is_native && !autopilot::runs(pod) && pod.status.conditions.iter().any(lacks_ports) {

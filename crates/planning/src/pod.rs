@@ -12,6 +12,12 @@ use stadion_api::{
     names, options,
 };
 
+/// How long the SDK server may be down before its game's liveness probe fails. The kubelet waits up to 300 s before
+/// it restarts a container.
+const SDK_SERVER_OUTAGE_SECONDS: u32 = 360;
+/// A Pod's containers share `/dev/shm`, which keeps its files when one of them restarts.
+const START_MARKER: &str = "/dev/shm/stadion-sdk-server-started";
+
 #[derive(Clone, Debug)]
 pub struct PodSettings {
     pub gates: Gates,
@@ -46,7 +52,7 @@ pub fn for_server(server: &GameServer, settings: &PodSettings) -> Value {
     if server.spec.scheduling == Scheduling::Packed {
         prefer_busy_nodes(spec);
     }
-    add_game_probe(server, spec);
+    add_game_probe(server, spec, settings);
     hide_token(server, spec, settings);
 
     let variables = port_variables(&server.spec.ports);
@@ -140,14 +146,23 @@ fn prefer_busy_nodes(spec: &mut Value) {
     }));
 }
 
-fn add_game_probe(server: &GameServer, spec: &mut Value) {
+/// The SDK server answers this probe, so it also fails while the SDK server is down. That must not end a match, so
+/// the probe's threshold outlasts a restart. The SDK server applies the game's own threshold, and marks it Unhealthy.
+fn add_game_probe(server: &GameServer, spec: &mut Value, settings: &PodSettings) {
     let health = server.spec.health;
+    let sdk_server_restarts = settings.gates.sidecar_containers || spec["restartPolicy"] != "Never";
+    let failure_threshold = if sdk_server_restarts {
+        let periods = SDK_SERVER_OUTAGE_SECONDS.div_ceil(health.period_seconds.max(1).unsigned_abs());
+        health.failure_threshold.saturating_add_unsigned(periods)
+    } else {
+        i32::MAX
+    };
     if let Some(game) = game_container(server, spec).filter(|_| !health.disabled) {
         let probe = json!({
             "httpGet": {"path": names::GAME_HEALTH_PATH, "port": names::SIDECAR_PROBE_PORT},
             "initialDelaySeconds": health.initial_delay_seconds,
             "periodSeconds": health.period_seconds,
-            "failureThreshold": health.failure_threshold,
+            "failureThreshold": failure_threshold,
         });
         set_default(&mut game["livenessProbe"], probe);
     }
@@ -210,7 +225,7 @@ fn add_ports(container: &mut Value, ports: &[Port], passthrough: &mut BTreeMap<S
 
 fn sidecar(server: &GameServer, settings: &PodSettings) -> Value {
     let sdk = server.spec.sdk_server;
-    json!({
+    let mut sidecar = json!({
         "name": names::SIDECAR_CONTAINER,
         "image": settings.sidecar_image,
         "command": ["/stadion", "sdk-server"],
@@ -235,5 +250,10 @@ fn sidecar(server: &GameServer, settings: &PodSettings) -> Value {
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-    })
+    });
+    // With `hostIPC`, `/dev/shm` is the node's, and every Pod would find the same marker.
+    if server.spec.template["spec"]["hostIPC"] != true {
+        array_mut(&mut sidecar["env"]).push(json!({"name": "START_MARKER", "value": START_MARKER}));
+    }
+    sidecar
 }

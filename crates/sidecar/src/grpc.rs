@@ -73,6 +73,7 @@ impl sdk::sdk_server::Sdk for Service {
     }
 
     async fn watch_game_server(&self, _: Request<Empty>) -> Reply<Self::WatchGameServerStream> {
+        self.0.check_watch_limit()?;
         Ok(Response::new(self.0.watch().map(Ok).boxed()))
     }
 }

@@ -8,25 +8,24 @@ mod port;
 mod probes;
 mod rest;
 mod rooms;
+mod serve;
 mod session;
+mod supervision;
 mod sync;
 
-use std::{
-    io,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{io, sync::Arc, time::Duration};
 
-use axum::{Router, serve::ListenerExt};
 use kube::Client;
 use stadion_api::{
     game_server::MAX_LIST_CAPACITY,
     gates::Gates,
     meta::{Key, Object},
     options::{Options, ServerOptions},
+    tasks::Tasks,
 };
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::OnceCell};
 
+use crate::serve::serve;
 pub use crate::{session::Session, sync::Link};
 
 /// How long a stopping server tries to store what the game last said.
@@ -39,6 +38,8 @@ pub struct Settings {
     pub write_interval: Duration,
     /// Whether to keep serving after `stop` while the game is under way, for when both are told to stop at once.
     pub outlasts_game: bool,
+    /// Whether another SDK server is known to have run beside this game before.
+    pub is_restart: bool,
     pub max_list_capacity: i64,
     /// Whether the game binds the very port that players dial, with nothing mapped in between.
     pub binds_public_port: bool,
@@ -53,6 +54,7 @@ impl Settings {
             gates,
             write_interval: Duration::from_millis(500),
             outlasts_game: false,
+            is_restart: false,
             max_list_capacity: MAX_LIST_CAPACITY,
             binds_public_port: false,
             socket_tables: port::OWN_SOCKET_TABLES.into(),
@@ -75,44 +77,70 @@ pub async fn run(
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let link = Link::new(client, &settings);
-    let probed = Arc::new(OnceLock::new());
-    let (mut stop, mut probes) =
-        (std::pin::pin!(stop), std::pin::pin!(serve(listeners.probes, probes::router(probed.clone()))));
-    let session = tokio::select! {
-        server = link.fetch() => probed.get_or_init(|| Arc::new(Session::new(server, &settings))).clone(),
-        failure = &mut probes => return failure,
-        () = &mut stop => return Ok(()),
-    };
+    let server = Arc::new(SdkServer { link, settings, listeners, session: Arc::default() });
     let stop = async {
         stop.await;
-        while settings.outlasts_game && session.outbox.lock().game_is_under_way() {
+        while server.must_outlast_game() {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
-    let serving = async {
-        tokio::try_join!(
-            serve(listeners.grpc, grpc::router(&session)),
-            serve(listeners.http, rest::router(&session)),
-            probes,
-        )
-    };
-    let watch_game = async {
-        let options = ServerOptions::of(session.outbox.lock().stored().annotations());
-        match options.ready_when_port_open {
-            true => port::say_ready_when_open(&session, &settings).await,
-            false => session.watch_health().await,
-        }
-    };
     tokio::select! {
-        failure = serving => return failure.map(drop),
-        () = link.keep_in_step(&session) => {}
-        () = watch_game => {}
+        () = supervision::keep_running(|tasks| server.spawn_tasks(tasks)) => {}
         () = stop => {}
     }
-    let _ = tokio::time::timeout(LAST_WRITE, link.flush(&session)).await;
+    if let Some(session) = server.session.get() {
+        let _ = tokio::time::timeout(LAST_WRITE, server.link.flush(session)).await;
+    }
     Ok(())
 }
 
-async fn serve(listener: TcpListener, router: Router) -> io::Result<()> {
-    axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).await
+/// What the tasks share. It outlives them, so that starting them again loses none of the game's changes.
+struct SdkServer {
+    link: Link,
+    settings: Settings,
+    listeners: Listeners,
+    /// Empty until the GameServer has been read.
+    session: Arc<OnceCell<Arc<Session>>>,
+}
+
+impl SdkServer {
+    fn spawn_tasks(self: &Arc<Self>, tasks: &mut Tasks) {
+        let server = self.clone();
+        tasks.spawn("probes", async move {
+            serve(&server.listeners.probes, probes::router(server.session.clone())).await;
+        });
+        let server = self.clone();
+        tasks.spawn("gRPC server", async move {
+            serve(&server.listeners.grpc, grpc::router(server.session().await)).await;
+        });
+        let server = self.clone();
+        tasks.spawn("REST server", async move {
+            serve(&server.listeners.http, rest::router(server.session().await)).await;
+        });
+        let server = self.clone();
+        tasks.spawn("GameServer sync", async move { server.link.keep_in_step(server.session().await).await });
+        let server = self.clone();
+        tasks.spawn("game health", async move { server.watch_game().await });
+    }
+
+    /// Waits until the GameServer has been read.
+    async fn session(&self) -> &Arc<Session> {
+        let start = || async { Arc::new(Session::new(self.link.fetch().await, &self.settings)) };
+        self.session.get_or_init(start).await
+    }
+
+    async fn watch_game(&self) {
+        let session = self.session().await;
+        let options = ServerOptions::of(session.outbox.lock().stored().annotations());
+        if options.ready_when_port_open {
+            port::say_ready_when_open(session, &self.settings).await;
+        } else {
+            session.watch_health().await;
+        }
+    }
+
+    fn must_outlast_game(&self) -> bool {
+        self.settings.outlasts_game
+            && self.session.get().is_some_and(|session| session.outbox.lock().game_is_under_way())
+    }
 }

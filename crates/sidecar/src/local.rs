@@ -16,7 +16,7 @@ use stadion_api::{
 use stadion_planning::sdk::SdkError;
 use tokio::net::TcpListener;
 
-use crate::{Settings, grpc, rest, serve, session::Session};
+use crate::{Settings, grpc, rest, serve::serve, session::Session};
 
 /// The names under which calls are recorded.
 pub const CALLS: [&str; 24] = [
@@ -97,8 +97,8 @@ pub async fn run(
         std::future::pending::<()>().await;
     };
     tokio::select! {
-        failure = serve(grpc, grpc::router(&session)) => failure?,
-        failure = serve(http, rest::router(&session)) => failure?,
+        () = serve(&grpc, grpc::router(&session)) => {}
+        () = serve(&http, rest::router(&session)) => {}
         () = end_reservations(&session) => {}
         () = reload => {}
         () = stop => {}

@@ -110,6 +110,9 @@ async fn health(State(session): Shared, body: Body) -> Response {
 }
 
 async fn watch(State(session): Shared, upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>) -> Response {
+    if let Err(status) = session.check_watch_limit() {
+        return failure(&status);
+    }
     let lines = session.watch().map(|server| json!({"result": game_server_json(&server)}).to_string());
     let Ok(upgrade) = upgrade else {
         let body = Body::from_stream(lines.map(|line| Ok::<_, Infallible>(line + "\n")));

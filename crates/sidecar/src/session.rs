@@ -4,8 +4,14 @@ use std::{collections::BTreeSet, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
-use stadion_api::{clock, game_server::GameServer, gates::Gates, meta::Object, proto::sdk};
-use stadion_planning::sdk::{Outbox, SdkError, Watchdog, Wish};
+use stadion_api::{
+    clock,
+    game_server::{GameServer, State},
+    gates::Gates,
+    meta::Object,
+    proto::sdk,
+};
+use stadion_planning::sdk::{HealthVerdict, Outbox, SdkError, Watchdog, Wish};
 use tokio::sync::{Notify, broadcast};
 use tokio_stream::wrappers::BroadcastStream;
 use tonic::Status;
@@ -14,6 +20,8 @@ use crate::{Settings, local, message};
 
 /// How far a watcher may fall behind before it skips to newer versions.
 const WATCH_BACKLOG: usize = 64;
+/// Over gRPC, REST and WebSocket together. Only a game that never closes its watches comes near it.
+pub const MAX_WATCHES: usize = 10_000;
 
 pub struct Session {
     pub outbox: Mutex<Outbox>,
@@ -28,6 +36,9 @@ pub struct Session {
 
 impl Session {
     pub fn new(server: GameServer, settings: &Settings) -> Self {
+        // Only an SDK server takes a GameServer past starting, so in a later state there has been one before.
+        let is_restart = settings.is_restart || !server.status.state.is_starting();
+        let watchdog = if is_restart { Watchdog::after_restart() } else { Watchdog::default() };
         let mut outbox = Outbox::new(server);
         outbox.max_list_capacity = settings.max_list_capacity;
         Self {
@@ -36,7 +47,7 @@ impl Session {
             gates: settings.gates,
             transcript: None,
             versions: broadcast::Sender::new(WATCH_BACKLOG),
-            watchdog: Mutex::default(),
+            watchdog: Mutex::new(watchdog),
             first_probe: Notify::new(),
         }
     }
@@ -65,9 +76,26 @@ impl Session {
         }
     }
 
+    /// See [`Outbox::rewind`].
+    pub fn rewind(&self, server: &GameServer, revision_before_read: u64) -> bool {
+        let mut outbox = self.outbox.lock();
+        let went_back = outbox.rewind(server, revision_before_read);
+        if went_back {
+            self.announce(&outbox);
+        }
+        went_back
+    }
+
     pub fn game_server(&self) -> sdk::GameServer {
         self.note("gameserver", |_| true);
         message::game_server(self.outbox.lock().stored())
+    }
+
+    pub fn check_watch_limit(&self) -> Result<(), Status> {
+        if self.versions.receiver_count() >= MAX_WATCHES {
+            return Err(Status::resource_exhausted(format!("a game may have {MAX_WATCHES} watches open at once")));
+        }
+        Ok(())
     }
 
     /// The stored version at once, then every change.
@@ -110,12 +138,26 @@ impl Session {
             self.first_probe.notified().await;
             while !self.watchdog.lock().has_failed() {
                 tokio::time::sleep(Duration::from_secs(health.period_seconds.max(1) as u64)).await;
-                self.watchdog.lock().end_period(health.failure_threshold);
+                let verdict = self.watchdog.lock().end_period(health.failure_threshold);
+                if verdict == HealthVerdict::Disconnected {
+                    self.retire_if_idle();
+                }
             }
             tracing::warn!("the game sent no health ping for {} periods in a row", health.failure_threshold);
             self.request(Wish::Unhealthy);
         }
         std::future::pending().await
+    }
+
+    /// A game that has not pinged since a restart has lost its watch too, and would never hear of its next match.
+    /// Its probe fails only once Unhealthy is stored, because until then the server may still be allocated.
+    fn retire_if_idle(&self) {
+        let mut outbox = self.outbox.lock();
+        if outbox.stored().status.state == State::Unhealthy {
+            self.watchdog.lock().fail();
+        }
+        outbox.retire_if_idle(clock::now());
+        self.has_work.notify_one();
     }
 
     pub fn call<T>(&self, call: impl FnOnce(&mut Outbox) -> Result<T, SdkError>) -> Result<T, Status> {

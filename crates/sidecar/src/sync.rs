@@ -6,6 +6,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use kube::{Client, api::ListParams, runtime::watcher};
 use stadion_api::{
+    backoff::Backoff,
     clock,
     events::Recorder,
     game_server::{GameServer, State},
@@ -14,7 +15,10 @@ use stadion_api::{
     patch,
     remote::{Remote, RemoteError, Seen},
 };
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until, timeout_at},
+};
 
 use crate::{Settings, session::Session};
 
@@ -22,12 +26,12 @@ use crate::{Settings, session::Session};
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
 /// After a burst of this many writes, they too keep to the write interval.
 const BURST: u32 = 10;
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
-
-/// Longer and scattered as failures go on, as thousands of games may be waiting for one API server.
-async fn back_off(failures: u32) {
-    sleep((RETRY_PAUSE * failures.clamp(1, 8)).mul_f32(0.5 + fastrand::f32() / 2.0)).await;
-}
+/// How long the watch may stay behind the version that is held before a live read checks for a restored store.
+const MAX_WATCH_LAG: Duration = Duration::from_secs(2);
+/// For calls that fail. Thousands of games may be waiting for one API server.
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
+/// For writes that another writer got ahead of, which usually land at the next try.
+const RACE_RETRIES: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(500));
 
 pub struct Link {
     servers: Remote<GameServer>,
@@ -35,6 +39,8 @@ pub struct Link {
     key: Key,
     by_name: String,
     write_interval: Duration,
+    /// Notified when the store turns out to have been restored to an earlier revision.
+    store_went_back: Notify,
 }
 
 impl Link {
@@ -45,6 +51,7 @@ impl Link {
             key: settings.server.clone(),
             by_name: format!("metadata.name={}", settings.server.name()),
             write_interval: settings.write_interval,
+            store_went_back: Notify::new(),
         }
     }
 
@@ -54,16 +61,24 @@ impl Link {
 
     /// Tries until the GameServer can be read.
     pub async fn fetch(&self) -> GameServer {
-        let mut failures = 0;
+        let mut backoff = RETRIES;
         loop {
+            let is_first_try = backoff.failures() == 0;
             match self.read().await {
                 Ok(Some(server)) => return server,
-                _ if failures > 0 => {}
-                Ok(None) => tracing::warn!("waiting for the GameServer {} to exist", self.key),
-                Err(error) => tracing::warn!("waiting for the API server: {error}"),
+                Ok(None) => {
+                    if is_first_try {
+                        tracing::warn!("waiting for the GameServer {} to exist", self.key);
+                    }
+                    backoff.wait().await;
+                }
+                Err(error) => {
+                    if is_first_try {
+                        tracing::warn!("waiting for the API server: {error}");
+                    }
+                    sleep(backoff.next_delay_after(&error)).await;
+                }
             }
-            failures += 1;
-            back_off(failures).await;
         }
     }
 
@@ -73,13 +88,56 @@ impl Link {
     }
 
     async fn follow(&self, session: &Session) {
-        let mut changes =
-            pin!(self.servers.watch(self.key.namespace(), watcher::Config::default().fields(&self.by_name)));
-        while let Some(change) = changes.next().await {
-            if let Seen::Listed(server) | Seen::Changed(server) = change {
-                session.observe(server);
+        loop {
+            // After a restore, the old watch would wait in silence for a revision that is now far in the future.
+            tokio::select! {
+                biased;
+                () = self.store_went_back.notified() => {}
+                () = self.watch(session) => return,
             }
         }
+    }
+
+    async fn watch(&self, session: &Session) {
+        let mut changes =
+            pin!(self.servers.watch(self.key.namespace(), watcher::Config::default().fields(&self.by_name)));
+        // Set while the watch is behind. That is usual for a moment, as replies to our writes overtake it.
+        let mut live_read_at = None;
+        loop {
+            let change = match live_read_at {
+                Some(deadline) => timeout_at(deadline, changes.next()).await,
+                None => Ok(changes.next().await),
+            };
+            match change {
+                Ok(Some(Seen::Listed(server) | Seen::Changed(server))) => {
+                    let is_behind = session.outbox.lock().is_ahead_of(&server);
+                    live_read_at = is_behind.then(|| live_read_at.unwrap_or(Instant::now() + MAX_WATCH_LAG));
+                    session.observe(server);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return,
+                Err(_elapsed) => {
+                    let mut backoff = RETRIES;
+                    while let Err(error) = self.refresh(session).await {
+                        sleep(backoff.next_delay_after(&error)).await;
+                    }
+                    live_read_at = None;
+                }
+            }
+        }
+    }
+
+    /// Reads the GameServer live, and takes in what the store says, even if that is older than the version held.
+    async fn refresh(&self, session: &Session) -> Result<(), RemoteError> {
+        let revision_before_read = session.outbox.lock().stored().revision();
+        let Some(server) = self.read().await? else { return Ok(()) };
+        if session.rewind(&server, revision_before_read) {
+            tracing::warn!("the store went back from revision {revision_before_read} to {}", server.revision());
+            self.store_went_back.notify_one();
+        } else {
+            session.observe(server);
+        }
+        Ok(())
     }
 
     async fn write_when_due(&self, session: &Session) {
@@ -116,26 +174,31 @@ impl Link {
         }
     }
 
+    /// Also returns when the API server has refused the changes for good, and no change of state is due.
     async fn write_until_stored(&self, session: &Session) {
-        let mut failures = 0;
-        while let Err(error) = self.write(session).await {
+        let (mut backoff, mut race_backoff) = (RETRIES, RACE_RETRIES);
+        loop {
+            let revision = session.outbox.lock().stored().revision();
+            let Err(error) = self.write(session).await else { return };
+            // A conflict is a lost race only if there is another version to try again on.
             if error.is_conflict()
-                && let Ok(Some(server)) = self.read().await
-                && server.uid() == session.outbox.lock().stored().uid()
+                && self.refresh(session).await.is_ok()
+                && session.outbox.lock().stored().revision() != revision
             {
-                session.observe(server);
-                sleep(Duration::from_millis(1)).await;
+                race_backoff.wait().await;
                 continue;
             }
-            failures += 1;
-            if failures == 1 {
+            if backoff.failures() == 0 {
                 tracing::warn!("cannot store the game's changes: {error}");
             }
-            if matches!(error.code(), Some(400 | 404 | 413 | 422)) {
+            let is_refused = matches!(error.code(), Some(400 | 404 | 413 | 422));
+            if is_refused {
                 session.outbox.lock().refused();
-                return sleep(RETRY_PAUSE).await;
             }
-            back_off(failures).await;
+            sleep(backoff.next_delay_after(&error)).await;
+            if is_refused && session.outbox.lock().state_due_at().is_none_or(|due| due > clock::now()) {
+                return;
+            }
         }
     }
 

@@ -1,4 +1,6 @@
 //! The demo's game. It knows Stadion only as any game does: through the SDK and two environment variables.
+//!
+//! It reopens its streams and repeats its calls when the SDK server restarts, as a game should.
 
 use std::{
     env,
@@ -10,15 +12,23 @@ use anyhow::{Context, Result, bail};
 use futures::{StreamExt, stream};
 use stadion_api::{
     names,
-    proto::sdk::{Empty, KeyValue, sdk_client::SdkClient},
+    proto::sdk::{Empty, GameServer, KeyValue, sdk_client::SdkClient},
 };
 use tokio::{
     net::UdpSocket,
     signal::unix::{SignalKind, signal},
+    sync::watch,
+    time::sleep,
 };
-use tonic::transport::{Channel, Endpoint};
+use tonic::{
+    Response, Status,
+    transport::{Channel, Endpoint},
+};
 
 const PING_PERIOD: Duration = Duration::from_millis(500);
+const RECONNECT_DELAY: Duration = Duration::from_millis(100);
+/// How many times a call is made before the game gives it up, which takes 30 s.
+const CALL_ATTEMPTS: u32 = 300;
 const LEAK_BYTES: usize = 256 << 20;
 
 /// It answers every packet. CLAIM says that players have come, READY offers the server again, EXIT ends the match, QUIT
@@ -36,6 +46,10 @@ pub struct Args {
     /// Send no health pings
     #[arg(long)]
     silent: bool,
+
+    /// Leave the health stream closed once it breaks, as most SDKs do
+    #[arg(long)]
+    no_reconnect: bool,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -48,43 +62,29 @@ pub async fn run(args: Args) -> Result<()> {
 
 async fn play(args: Args) -> Result<()> {
     let port = args.port;
-    let mut sdk = connect().await?;
-    let server = sdk.get_game_server(Empty {}).await?.into_inner();
+    let sdk_port = env::var(names::SDK_GRPC_PORT_VARIABLE).unwrap_or("9357".into());
+    let sdk = SdkClient::new(Endpoint::try_from(format!("http://127.0.0.1:{sdk_port}"))?.connect_lazy());
+    let server = call(async || sdk.clone().get_game_server(Empty {}).await).await;
+    let server = server.with_context(|| format!("no SDK server answers on port {sdk_port}"))?;
     let name = server.object_meta.unwrap_or_default().name;
 
     // A demo on a laptop should not be open to the network, so it waits to learn its address.
-    let mut versions = sdk.watch_game_server(Empty {}).await?.into_inner();
-    let status = loop {
-        let status = versions.message().await?.context("the SDK server left")?.status.unwrap_or_default();
-        if !status.address.is_empty() {
-            break status;
-        }
-    };
+    let (latest, mut versions) = watch::channel(GameServer::default());
+    tokio::spawn(keep_watching(sdk.clone(), latest));
+    let has_address = |server: &GameServer| server.status.as_ref().is_some_and(|status| !status.address.is_empty());
+    let status = versions.wait_for(has_address).await?.status.clone().unwrap_or_default();
     let is_mapped = status.ports.iter().all(|public| public.port != i32::from(port));
     let host = status.address.parse().ok().filter(|ip: &IpAddr| ip.is_loopback() && !is_mapped);
     let host = host.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
     let socket = UdpSocket::bind((host, port)).await.with_context(|| format!("cannot bind port {port}"))?;
     println!("{name} listens on UDP port {port}");
 
-    let pings = stream::repeat(Empty {}).then(async |ping| {
-        tokio::time::sleep(PING_PERIOD).await;
-        ping
-    });
-    let mut health = sdk.clone();
     if !args.silent {
-        tokio::spawn(async move { health.health(pings).await });
+        tokio::spawn(keep_pinging(sdk.clone(), !args.no_reconnect));
     }
-    tokio::spawn(async move {
-        let mut state = String::new();
-        while let Ok(Some(server)) = versions.message().await {
-            let previous = std::mem::replace(&mut state, server.status.unwrap_or_default().state);
-            if previous != state {
-                println!("state: {state}");
-            }
-        }
-    });
+    let say_ready = async || call(async || sdk.clone().ready(Empty {}).await).await;
     if !args.hold {
-        sdk.ready(Empty {}).await?;
+        say_ready().await?;
     }
 
     let mut packet = [0; 1024];
@@ -94,27 +94,71 @@ async fn play(args: Args) -> Result<()> {
         println!("{player} says {:?}", said.trim());
         // A player who has left is no reason to end the match.
         let _ = socket.send_to(format!("{name}: {}\n", said.trim()).as_bytes(), player).await;
-        match said.trim() {
-            "READY" => drop(sdk.ready(Empty {}).await?),
-            "CLAIM" => drop(sdk.set_label(KeyValue { key: "claimed".into(), value: "true".into() }).await?),
-            "EXIT" => return Ok(sdk.shutdown(Empty {}).await.map(drop)?),
-            "LEAK" => drop(std::hint::black_box(vec![1u8; LEAK_BYTES])),
+        let outcome = match said.trim() {
+            "READY" => say_ready().await,
+            "CLAIM" => {
+                let label = KeyValue { key: "claimed".into(), value: "true".into() };
+                call(async || sdk.clone().set_label(label.clone()).await).await
+            }
+            "EXIT" => {
+                call(async || sdk.clone().shutdown(Empty {}).await).await?;
+                return Ok(());
+            }
+            "LEAK" => {
+                drop(std::hint::black_box(vec![1u8; LEAK_BYTES]));
+                continue;
+            }
             "QUIT" => return Ok(()),
             "CRASH" => bail!("a player asked for a crash"),
-            _ => {}
+            _ => continue,
+        };
+        // An SDK server that is away is no reason to end the match either.
+        if let Err(status) = outcome {
+            println!("the SDK call failed: {}", status.message());
         }
     }
 }
 
-/// The SDK server may start a moment after the game.
-async fn connect() -> Result<SdkClient<Channel>> {
-    let port = env::var(names::SDK_GRPC_PORT_VARIABLE).unwrap_or("9357".into());
-    let endpoint = Endpoint::try_from(format!("http://127.0.0.1:{port}"))?;
-    for _ in 0..300 {
-        if let Ok(channel) = endpoint.connect().await {
-            return Ok(SdkClient::new(channel));
+/// Repeats a call that fails: the SDK server may start a moment after the game, or be restarting.
+async fn call<T>(attempt: impl AsyncFn() -> Result<Response<T>, Status>) -> Result<T, Status> {
+    for _ in 1..CALL_ATTEMPTS {
+        if let Ok(response) = attempt().await {
+            return Ok(response.into_inner());
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        sleep(RECONNECT_DELAY).await;
     }
-    bail!("no SDK server answers on port {port}")
+    attempt().await.map(Response::into_inner)
+}
+
+async fn keep_pinging(mut sdk: SdkClient<Channel>, reconnects: bool) {
+    loop {
+        let pings = stream::repeat(Empty {}).then(|ping| async move {
+            sleep(PING_PERIOD).await;
+            ping
+        });
+        // The call returns only when its stream breaks.
+        let _ = sdk.health(pings).await;
+        if !reconnects {
+            return;
+        }
+        sleep(RECONNECT_DELAY).await;
+    }
+}
+
+/// Prints each change of state, and publishes each version in `latest`.
+async fn keep_watching(mut sdk: SdkClient<Channel>, latest: watch::Sender<GameServer>) {
+    let mut printed_state = String::new();
+    loop {
+        if let Ok(response) = sdk.watch_game_server(Empty {}).await {
+            let mut versions = response.into_inner();
+            while let Ok(Some(server)) = versions.message().await {
+                if let Some(status) = server.status.as_ref().filter(|status| status.state != printed_state) {
+                    println!("state: {}", status.state);
+                    printed_state.clone_from(&status.state);
+                }
+                latest.send_replace(server);
+            }
+        }
+        sleep(RECONNECT_DELAY).await;
+    }
 }

@@ -32,6 +32,8 @@ pub struct StateRequest {
     pub made_at: Timestamp,
     /// The `last-allocated` stamp that the game could know of.
     pub known_allocation: Option<String>,
+    /// Whether the request is dropped if the server turns out to be Allocated or Reserved.
+    pub only_if_idle: bool,
 }
 
 impl StateRequest {
@@ -50,6 +52,9 @@ impl StateRequest {
     pub fn apply(&self, server: &mut GameServer, own_allocation: Option<&str>, now: Timestamp) {
         let gives_server_back = matches!(self.wish, Wish::Ready | Wish::Reserve { .. });
         if server.is_leaving() || server.status.state.is_final() {
+            return;
+        }
+        if self.only_if_idle && server.status.state.is_in_use() {
             return;
         }
         if gives_server_back && self.was_overtaken(server, own_allocation) {

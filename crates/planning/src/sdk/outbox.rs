@@ -25,7 +25,7 @@ pub struct Outbox {
     pub(super) queued: Edits,
     /// The stamp of the game's own last Allocate, which must not pass for a matchmaker's.
     own_allocation: Option<String>,
-    last_wish: Option<Wish>,
+    last_request: Option<StateRequest>,
     pub max_list_capacity: i64,
 }
 
@@ -37,7 +37,7 @@ impl Outbox {
             sent_id: String::new(),
             queued: Edits::default(),
             own_allocation: None,
-            last_wish: None,
+            last_request: None,
             max_list_capacity: MAX_LIST_CAPACITY,
         }
     }
@@ -48,14 +48,46 @@ impl Outbox {
 
     /// Takes in a stored version. Returns whether it is news.
     pub fn observe(&mut self, server: GameServer) -> bool {
-        if server.uid() != self.stored.uid() || server.revision() <= self.stored.revision() {
-            return false;
+        let is_newer = server.uid() == self.stored.uid() && server.revision() > self.stored.revision();
+        if is_newer {
+            self.replace_stored(server);
         }
+        is_newer
+    }
+
+    /// Whether `server` contradicts the version held, though it is no newer. It was either delayed on its way here, or
+    /// comes from a store that was restored to an earlier revision. Only a live read can tell which.
+    pub fn is_ahead_of(&self, server: &GameServer) -> bool {
+        server.uid() == self.stored.uid() && server.revision() <= self.stored.revision() && *server != self.stored
+    }
+
+    /// Takes in the result of a live read if it shows that the store went back, and returns whether it does.
+    ///
+    /// `revision_before_read` is the revision that was held when the read began. If another version has arrived since,
+    /// the read may simply have been overtaken.
+    pub fn rewind(&mut self, server: &GameServer, revision_before_read: u64) -> bool {
+        let went_back = self.stored.revision() == revision_before_read && self.is_ahead_of(server);
+        if went_back {
+            self.replace_stored(server.clone());
+        }
+        went_back
+    }
+
+    fn replace_stored(&mut self, server: GameServer) {
         if server.annotation(names::SDK_WRITE_ANNOTATION) == Some(&self.sent_id) {
             self.sent = Edits::default();
         }
+        // A game says Ready once. If a restore has undone that, the server would be starting for ever.
+        let (old_state, new_state) = (self.stored.status.state, server.status.state);
+        if new_state.is_starting() && !old_state.is_starting() && !self.has_state_request() {
+            let would_offer_a_match = |request: &StateRequest| request.wish == Wish::Ready && old_state.is_in_use();
+            self.queued.state = self.last_request.clone().filter(|request| !would_offer_a_match(request));
+        }
         self.stored = server;
-        true
+    }
+
+    fn has_state_request(&self) -> bool {
+        self.queued.state.is_some() || self.sent.state.is_some()
     }
 
     /// When the next write is due, if it is urgent: a change of state does not wait for the rate limit.
@@ -108,7 +140,7 @@ impl Outbox {
     /// Returns whether watchers should hear of it, which they do not for counters and lists.
     pub fn settle(&mut self, now: Timestamp) -> bool {
         let edits = std::mem::take(&mut self.queued);
-        self.last_wish = None;
+        self.last_request = None;
         edits.apply_data(&mut self.stored);
         let has_lapsed = reservation_end(&self.stored).is_some_and(|end| end <= now);
         let wish = edits.state.as_ref().map(|request| request.wish).or(has_lapsed.then_some(Wish::Ready));
@@ -127,16 +159,33 @@ impl Outbox {
     }
 
     pub fn request(&mut self, wish: Wish, now: Timestamp) {
-        if !matches!(self.last_wish, Some(Wish::Shutdown | Wish::Unhealthy)) {
-            self.last_wish = Some(wish);
+        if !matches!(self.last_wish(), Some(Wish::Shutdown | Wish::Unhealthy)) {
             let known_allocation = self.stored.last_allocated().map(String::from);
-            self.queued.state = Some(StateRequest { wish, made_at: now, known_allocation });
+            self.last_request = Some(StateRequest { wish, made_at: now, known_allocation, only_if_idle: false });
+            self.queued.state.clone_from(&self.last_request);
         }
+    }
+
+    /// Asks for Unhealthy, unless the server is in use or comes into use before the write lands.
+    /// Any request of the game's own goes first.
+    pub fn retire_if_idle(&mut self, now: Timestamp) {
+        let state = self.stored.status.state;
+        if !state.is_in_use() && !state.is_final() && !self.has_state_request() {
+            self.queued.state =
+                Some(StateRequest { wish: Wish::Unhealthy, made_at: now, known_allocation: None, only_if_idle: true });
+        }
+    }
+
+    fn last_wish(&self) -> Option<Wish> {
+        self.last_request.as_ref().map(|request| request.wish)
     }
 
     /// Whether the game has asked for a state and has not said goodbye, so that it may still need the SDK.
     pub fn game_is_under_way(&self) -> bool {
-        self.last_wish.is_some_and(|wish| wish != Wish::Shutdown) && self.stored.status.state != State::Shutdown
+        let state = self.stored.status.state;
+        // After a restart of the SDK server, only the stored state tells of a match.
+        let has_begun = self.last_request.is_some() || state.is_in_use();
+        has_begun && self.last_wish() != Some(Wish::Shutdown) && state != State::Shutdown
     }
 
     pub fn set_label(&mut self, key: &str, value: String) -> Result<(), SdkError> {

@@ -139,3 +139,21 @@ fn a_new_server_without_our_finalizer_and_version_has_skipped_admission() {
     assert!(!skipped(State::Creating, "agones.dev/controller", Some("1.60.0")));
     assert!(!skipped(State::Allocated, "example.com/keep", None));
 }
+
+#[test]
+fn an_sdk_server_that_keeps_stopping_retires_an_idle_server_and_no_match() {
+    let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    for (state, restarts, sdk_state, expected) in [
+        (State::Ready, 1, backing_off.clone(), Some(State::Unhealthy)),
+        (State::Ready, 0, json!({"terminated": {"exitCode": 137}}), None),
+        (State::Ready, 1, json!({"running": {}}), None),
+        (State::Reserved, 5, backing_off.clone(), None),
+        (State::Allocated, 5, backing_off, None),
+    ] {
+        let server = placed(state);
+        let mut pod = pod(&server, &[]);
+        pod.status.init_container_statuses =
+            decode(json!([{"name": names::SIDECAR_CONTAINER, "restartCount": restarts, "state": sdk_state}]));
+        assert_eq!(retired_as(step(&server, Some(&pod))), expected, "{state} after {restarts} restarts");
+    }
+}

@@ -69,3 +69,17 @@ fn legacy_mode_puts_the_sidecar_first_and_a_named_account_keeps_its_token() {
     assert_eq!(column(&spec["containers"], "name"), ["agones-gameserver-sidecar", "game"]);
     assert!(spec["restartPolicy"].is_null() && spec["volumes"].is_null());
 }
+
+#[test]
+fn the_games_probe_outlasts_the_longest_wait_for_its_sdk_server_to_restart() {
+    let seconds_until_killed = |gates, restart_policy: Option<&str>| {
+        let pod = pod_with(gates, json!({"restartPolicy": restart_policy, "containers": [{"name": "game"}]}));
+        let probe = &items(&pod["spec"]["containers"]).last().unwrap()["livenessProbe"];
+        probe["periodSeconds"].as_i64().unwrap() * probe["failureThreshold"].as_i64().unwrap()
+    };
+    assert_eq!(seconds_until_killed("", None), 375);
+    assert_eq!(seconds_until_killed("", Some("Never")), 375);
+    assert_eq!(seconds_until_killed("SidecarContainers=false", None), 375);
+    // Here the SDK server never comes back.
+    assert!(seconds_until_killed("SidecarContainers=false", Some("Never")) > 365 * 86_400);
+}

@@ -6,7 +6,7 @@ use stadion_api::{
 };
 use stadion_planning::{
     allocation,
-    sdk::{CounterUpdate, Outbox, Watchdog, Wish},
+    sdk::{CounterUpdate, HealthVerdict, Outbox, Watchdog, Wish},
 };
 
 use crate::{at, decode, seeded, server};
@@ -125,6 +125,78 @@ fn health_fails_for_good_after_enough_silent_periods_in_a_row() {
         watchdog.has_failed()
     });
     assert_eq!(verdicts, [false, false, false, true, true]);
+}
+
+#[test]
+fn after_a_restart_missing_pings_count_only_once_the_game_has_reconnected() {
+    use HealthVerdict::{Disconnected, Failed, Healthy};
+    let mut watchdog = Watchdog::after_restart();
+    let verdicts = [false, false, false, true, false, false].map(|pings| {
+        if pings {
+            watchdog.ping();
+        }
+        watchdog.end_period(2)
+    });
+    assert_eq!(verdicts, [Healthy, Disconnected, Disconnected, Healthy, Healthy, Failed]);
+}
+
+#[test]
+fn a_disconnected_game_is_retired_only_while_it_has_no_match() {
+    for (state, expected) in [
+        (State::Scheduled, State::Unhealthy),
+        (State::Ready, State::Unhealthy),
+        (State::Reserved, State::Reserved),
+        (State::Allocated, State::Allocated),
+    ] {
+        let mut outbox = outbox(state);
+        outbox.retire_if_idle(at(0));
+        assert_eq!(flush(&mut outbox, 0), expected);
+    }
+
+    let mut overtaken = outbox(State::Ready);
+    overtaken.retire_if_idle(at(0));
+    allocate_at(&mut overtaken, 0);
+    assert_eq!(flush(&mut overtaken, 0), State::Allocated);
+    overtaken.request(Wish::Shutdown, at(1));
+    assert_eq!(flush(&mut overtaken, 1), State::Shutdown);
+
+    let mut allocating = outbox(State::Ready);
+    allocating.request(Wish::Allocate, at(0));
+    allocating.retire_if_idle(at(0));
+    assert_eq!(flush(&mut allocating, 0), State::Allocated);
+}
+
+#[test]
+fn a_restarted_sdk_server_knows_that_a_match_is_under_way() {
+    assert!(outbox(State::Allocated).game_is_under_way());
+    assert!(!outbox(State::Scheduled).game_is_under_way());
+}
+
+#[test]
+fn an_older_version_is_taken_only_from_a_live_read_that_nothing_overtook() {
+    let mut outbox = outbox(State::Ready);
+    let backup = outbox.stored().clone();
+    allocate_at(&mut outbox, 0);
+    assert!(!outbox.observe(backup.clone()));
+    assert!(!outbox.rewind(&backup, backup.revision()));
+    assert!(outbox.rewind(&backup, outbox.stored().revision()));
+    assert_eq!(*outbox.stored(), backup);
+    assert!(!outbox.rewind(&backup, backup.revision()));
+}
+
+#[test]
+fn a_ready_that_a_restore_undid_is_repeated_unless_a_match_has_begun() {
+    for (has_match, expected) in [(false, State::RequestReady), (true, State::Scheduled)] {
+        let mut outbox = outbox(State::Scheduled);
+        let backup = outbox.stored().clone();
+        outbox.request(Wish::Ready, at(0));
+        flush(&mut outbox, 0);
+        if has_match {
+            allocate_at(&mut outbox, 1);
+        }
+        assert!(outbox.rewind(&backup, outbox.stored().revision()));
+        assert_eq!(flush(&mut outbox, 2), expected);
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,11 @@
 //! `stadion sdk-server`: the sidecar container, and its stand-in on a developer's machine.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    fs::File,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use kube::{Client, Config, config::Kubeconfig};
@@ -61,6 +66,10 @@ pub struct Args {
     #[arg(long, default_value_t = true, num_args = 0..=1, default_missing_value = "true", action = clap::ArgAction::Set)]
     graceful_termination: bool,
 
+    /// A file to create at the start. If it exists already, the SDK server knows that it has been restarted
+    #[arg(long, env = "START_MARKER", value_name = "FILE")]
+    start_marker: Option<PathBuf>,
+
     #[arg(long, env = "LOG_LEVEL", default_value = "info", value_parser = component::log_level)]
     log_level: Level,
 
@@ -77,6 +86,7 @@ pub async fn run(args: Args) -> Result<()> {
     if tokio::time::timeout(Duration::from_secs(args.delay), &mut stop).await.is_ok() {
         return Ok(());
     }
+    let is_restart = args.start_marker.as_deref().is_some_and(has_started_before);
     let (grpc, http) = (bind(&args.address, args.grpc_port).await?, bind(&args.address, args.http_port).await?);
     let (grpc_port, http_port) = (grpc.local_addr()?.port(), http.local_addr()?.port());
     tracing::info!(version = stadion_api::VERSION, grpc = grpc_port, http = http_port, "serving the SDK");
@@ -89,6 +99,7 @@ pub async fn run(args: Args) -> Result<()> {
         named.context("give --gameserver-name and --pod-namespace, or --local to run without a cluster")?;
     let settings = Settings {
         write_interval: args.request_rate_limit_override.unwrap_or(args.request_rate_limit),
+        is_restart,
         max_list_capacity: args.max_list_items,
         // Kubernetes stops a native sidecar only after the game, but regular containers all at once.
         outlasts_game: args.graceful_termination && !args.feature_gates.sidecar_containers,
@@ -105,6 +116,11 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let listeners = Listeners { grpc, http, probes: component::listen(args.health_port).await? };
     Ok(stadion_sidecar::run(&client, settings, listeners, stop).await?)
+}
+
+/// Creates the marker. If that is not possible, only the GameServer's state can tell of a restart.
+fn has_started_before(marker: &Path) -> bool {
+    File::create_new(marker).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
 }
 
 async fn bind(address: &str, port: u16) -> Result<TcpListener> {

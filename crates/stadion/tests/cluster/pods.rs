@@ -102,18 +102,28 @@ async fn a_server_that_becomes_unreadable_blocks_no_allocation() {
     assert_eq!(space.allocate(json!({})).await.name(), "a");
 }
 
+/// The second kill makes the kubelet wait 10 s, which is longer than the game's failure threshold.
 #[tokio::test]
-async fn a_killed_sdk_server_ends_no_match() {
+async fn a_killed_sdk_server_ends_no_match_even_if_no_ping_arrives_again() {
     let space = Space::new().await;
-    space.create(game_server("playing", demo_game(&[]))).await;
+    let mut spec = demo_game(&["--no-reconnect"]);
+    spec["health"] = json!({"initialDelaySeconds": 1, "periodSeconds": 2, "failureThreshold": 3});
+    space.create(game_server("playing", spec)).await;
     let playing = space.allocate(json!({})).await;
     let pod = format!("kubectl -n {} get pod playing -o", space.name);
     let sidecar = |field| tool(&format!("{pod} jsonpath={{.status.initContainerStatuses[0].{field}}}")).success();
-    until("it is seen to run", async || !sidecar("state.running").is_empty()).await;
-    tool(&format!("xtask/cluster kill {}", sidecar("containerID").trim_start_matches("containerd://"))).success();
-    until("it runs again", async || sidecar("restartCount") == "1" && !sidecar("state.running").is_empty()).await;
-    assert_eq!(talk(&playing, "alive").await, "playing: alive");
+    let runs_after = |restarts: &str| sidecar("restartCount") == restarts && !sidecar("state.running").is_empty();
+    for restarts in ["0", "1"] {
+        until("it is seen to run", async || runs_after(restarts)).await;
+        tool(&format!("xtask/cluster kill {}", sidecar("containerID").trim_start_matches("containerd://"))).success();
+    }
+    until("it runs again", async || runs_after("2")).await;
+    tokio::time::sleep(Duration::from_secs(11)).await;
     assert_eq!(space.get::<GameServer>("playing").await.unwrap().status.state, State::Allocated);
+
+    // Its watch is gone too, so it is not offered for another match.
+    assert_eq!(talk(&playing, "READY").await, "playing: READY");
+    space.server_in("playing", State::Unhealthy).await;
 }
 
 #[tokio::test]

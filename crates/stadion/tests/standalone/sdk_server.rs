@@ -3,7 +3,9 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Read},
+    os::fd::AsFd,
     process::{Child, ChildStderr, Command, Stdio},
+    time::Duration,
 };
 
 use futures::{SinkExt, StreamExt};
@@ -13,10 +15,13 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use stadion_api::{
     game_server::{GameServer, State},
-    proto::sdk_alpha::{Count, PlayerId, sdk_client::SdkClient},
+    proto::{
+        sdk,
+        sdk_alpha::{Count, PlayerId, sdk_client::SdkClient},
+    },
 };
 
-use crate::support::{Engine, Output, Space, development_server, rest, until};
+use crate::support::{Engine, Output, RestartableSdkServer, Running, Space, development_server, rest, talk, until};
 
 struct SdkServer {
     process: Child,
@@ -208,4 +213,55 @@ async fn a_native_sdk_server_stores_the_last_words_and_leaves_on_sigterm() {
     sdk.outcome().success();
     let server: GameServer = space.get("desk").await.unwrap();
     assert_eq!(server.metadata.annotations.unwrap()["agones.dev/sdk-score"], "3:1");
+}
+
+#[tokio::test]
+async fn watches_never_block_other_calls_on_their_connection_and_are_refused_past_their_limit() {
+    let server = SdkServer::start(&["--local"]);
+    let endpoint = tonic::transport::Endpoint::try_from(format!("http://127.0.0.1:{}", server.ports["grpc"])).unwrap();
+    // The local server logs each call, and would block on a full pipe.
+    let log = server.log.get_ref().as_fd().try_clone_to_owned().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut fs::File::from(log), &mut std::io::sink()));
+    let mut game = sdk::sdk_client::SdkClient::new(endpoint.connect().await.unwrap());
+    let open_watch = async |_| {
+        let mut versions = game.clone().watch_game_server(sdk::Empty {}).await.unwrap().into_inner();
+        versions.message().await.unwrap();
+        versions
+    };
+    let open_all = futures::stream::iter(0..10_000).map(open_watch).buffer_unordered(100).collect::<Vec<_>>();
+    let mut watches = tokio::time::timeout(Duration::from_secs(300), open_all).await.expect("a watch is blocked");
+    let refusal = game.watch_game_server(sdk::Empty {}).await.unwrap_err();
+    assert_eq!(refusal.code(), tonic::Code::ResourceExhausted, "{refusal}");
+
+    watches.truncate(300);
+    game.ready(sdk::Empty {}).await.unwrap();
+    game.shutdown(sdk::Empty {}).await.unwrap();
+    for watch in &mut watches {
+        for state in ["Ready", "Shutdown"] {
+            assert_eq!(watch.message().await.unwrap().unwrap().status.unwrap().state, state);
+        }
+    }
+    until("a closed watch makes room", async || game.watch_game_server(sdk::Empty {}).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn the_demo_game_reconnects_to_a_restarted_sdk_server_and_is_judged_again() {
+    let engine = Engine::start(&[]);
+    let space = Space::of(&engine).await;
+    let mut sdk = RestartableSdkServer::start(&engine, &space).await;
+    let mut command = Command::new(env!("CARGO_BIN_EXE_stadion"));
+    command.args(["demo-game", "--hold", "--port", &sdk.game_port.to_string()]);
+    let game = Running::start(command.env("AGONES_SDK_GRPC_PORT", sdk.grpc_port.to_string()));
+    game.prints("state: Ready").await;
+
+    // An idle server stays only if its pings arrive again.
+    sdk.restart().await;
+    sdk.assert_game_keeps_passing_probes().await;
+    let playing = space.allocate(json!({})).await;
+    game.prints("state: Allocated").await;
+    assert_eq!(talk(&playing, "alive").await, "desk: alive");
+
+    drop(game);
+    space.server_in("desk", State::Unhealthy).await;
+    assert!(!sdk.game_passes_probe().await);
 }

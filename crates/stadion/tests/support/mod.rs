@@ -7,6 +7,7 @@ mod matchmaker;
 mod mock;
 mod paper_node;
 mod running;
+mod sdk_server;
 mod space;
 
 use std::time::{Duration, Instant};
@@ -23,6 +24,7 @@ pub use self::{
     mock::{Mock, own_ip},
     paper_node::PaperNode,
     running::Running,
+    sdk_server::RestartableSdkServer,
     space::Space,
 };
 

@@ -1,3 +1,5 @@
+use std::process::{Command, Stdio};
+
 use serde_json::json;
 use stadion_api::{
     game_server::{GameServer, State},
@@ -5,14 +7,18 @@ use stadion_api::{
     meta::Object,
 };
 
-use crate::support::{Space, game_server, talk};
+use crate::support::{Engine, RestartableSdkServer, Running, Space, game_server, talk, until};
+
+fn game_folder() -> &'static str {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/node");
+    assert!(std::fs::exists(format!("{folder}/node_modules")).unwrap(), "run `npm ci` in {folder}");
+    folder
+}
 
 #[tokio::test]
 async fn the_official_node_sdk_plays_a_whole_match() {
     let space = Space::new().await;
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/tools/node");
-    assert!(std::fs::exists(format!("{folder}/node_modules")).unwrap(), "run `npm ci` in {folder}");
-    let game = json!({"name": "game", "command": ["node", "game.js"], "workingDir": folder});
+    let game = json!({"name": "game", "command": ["node", "game.js"], "workingDir": game_folder()});
     let spec = json!({
         "ports": [{"name": "game", "containerPort": 7654}],
         "health": {"initialDelaySeconds": 1, "periodSeconds": 2, "failureThreshold": 5},
@@ -48,4 +54,27 @@ async fn the_official_node_sdk_plays_a_whole_match() {
 
     talk(&server, "end").await;
     space.wait_gone(Kind::GameServer, "node").await;
+}
+
+#[tokio::test]
+async fn a_match_outlives_its_sdk_server_though_the_node_sdk_never_pings_again() {
+    let engine = Engine::start(&[]);
+    let space = Space::of(&engine).await;
+    let mut sdk = RestartableSdkServer::start(&engine, &space).await;
+    let mut command = Command::new("node");
+    command.arg("game.js").current_dir(game_folder()).stderr(Stdio::null());
+    command.env("AGONES_SDK_GRPC_PORT", sdk.grpc_port.to_string()).env("STADION_PORT_GAME", sdk.game_port.to_string());
+    let _game = Running::start(&mut command);
+    // It is stored with the game's Ready or after it, so no Ready can follow the allocation.
+    space.wait_for("desk", "has started", |server: &GameServer| server.label("agones.dev/sdk-started").is_some()).await;
+    let playing = space.allocate(json!({})).await;
+
+    sdk.restart().await;
+    sdk.assert_game_keeps_passing_probes().await;
+    assert_eq!(space.get::<GameServer>("desk").await.unwrap().status.state, State::Allocated);
+
+    // Single calls still work. Without its streams the game would miss its next match, so it is not offered again.
+    talk(&playing, "ready").await;
+    space.server_in("desk", State::Unhealthy).await;
+    until("the probe stops the game", async || !sdk.game_passes_probe().await).await;
 }

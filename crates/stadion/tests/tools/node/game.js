@@ -8,6 +8,7 @@ const socket = dgram.createSocket("udp4");
 
 /** @type {Record<string, (player: string) => Promise<unknown>>} */
 const commands = {
+  ready: () => sdk.ready(),
   reserve: () => sdk.reserve(1),
   async join(player) {
     await sdk.beta.appendListValue("players", player);
@@ -48,13 +49,14 @@ async function main() {
 
   socket.on("message", async (packet, player) => {
     const [command, name] = packet.toString().split(" ");
-    socket.send(await commands[command](name).then(describe, String), player.port, player.address);
+    socket.send(await commands[command](name).then(describe).catch(String), player.port, player.address);
   });
   socket.bind(Number(process.env.STADION_PORT_GAME), "127.0.0.1");
 
   await sdk.setLabel("build", "7");
   await sdk.setAnnotation("own-name", (await sdk.getGameServer()).objectMeta.name);
   await sdk.ready();
+  await sdk.setLabel("started", "true");
 }
 
 main();

@@ -199,11 +199,16 @@ fn probe(spec: &Value, container: &Value, mapped: &[Mapping]) -> Result<Option<P
         _ => return Ok(None),
     };
     let number = |field: &str, default| spec[field].as_u64().filter(|number| *number > 0).unwrap_or(default);
+    let mut failure_threshold = number("failureThreshold", 3);
+    if matches!(check, Check::Get { port: None, .. }) {
+        // The Pod's threshold allows for a restart of the SDK server. Here that runs inside the supervisor.
+        failure_threshold = failure_threshold.min(3);
+    }
     Ok(Some(Probe {
         check,
         initial_delay_seconds: number("initialDelaySeconds", 0),
         period_seconds: number("periodSeconds", 10),
         timeout_seconds: number("timeoutSeconds", 1),
-        failure_threshold: number("failureThreshold", 3),
+        failure_threshold,
     }))
 }

@@ -1,0 +1,68 @@
+//! Serves HTTP/1.1 and HTTP/2 to a game.
+//!
+//! Most SDKs make every call on one connection and never reopen a stream, so nothing here may block or close a
+//! connection that a game still holds.
+
+use std::{io, time::Duration};
+
+use axum::Router;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+    service::TowerToHyperService,
+};
+use rustix::net::sockopt;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::sleep,
+};
+
+use crate::session::MAX_WATCHES;
+
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(250);
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
+
+/// Never returns. Open connections outlive this future.
+pub async fn serve(listener: &TcpListener, router: Router) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                tokio::spawn(serve_connection(stream, router.clone()));
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                sleep(ACCEPT_RETRY_DELAY).await;
+            }
+        }
+    }
+}
+
+async fn serve_connection(stream: TcpStream, router: Router) {
+    if let Err(error) = set_socket_options(&stream) {
+        tracing::debug!("cannot set a connection's options: {error}");
+    }
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder
+        .http2()
+        // WebSockets over HTTP/2 need it.
+        .enable_connect_protocol()
+        // A client at the stream limit queues its next call, even `Shutdown`. `MAX_WATCHES` refuses instead.
+        .max_concurrent_streams(None)
+        // Past these two limits the connection would be closed, and the game's health stream with it.
+        .max_pending_accept_reset_streams(MAX_WATCHES)
+        .max_local_error_reset_streams(None);
+    let connection = builder.serve_connection_with_upgrades(TokioIo::new(stream), TowerToHyperService::new(router));
+    if let Err(error) = connection.await {
+        tracing::debug!("a connection ended: {error}");
+    }
+}
+
+/// The keep-alive is TCP's, which the kernel answers. A game that is busy loading would miss an HTTP/2 ping.
+fn set_socket_options(stream: &TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    sockopt::set_socket_keepalive(stream, true)?;
+    sockopt::set_tcp_keepidle(stream, KEEP_ALIVE_INTERVAL)?;
+    sockopt::set_tcp_keepintvl(stream, KEEP_ALIVE_INTERVAL)?;
+    sockopt::set_tcp_keepcnt(stream, 3)?;
+    Ok(())
+}
