@@ -105,7 +105,8 @@ impl Vault {
         Ok(Authority::load(name, identity(&secret, "tls"))?)
     }
 
-    /// Issues a certificate if the Secret is missing, or holds one of ours that is old or was made for other `hosts`.
+    /// Issues a certificate if the Secret is missing, or holds one of ours that is old, was made for other `hosts`, or
+    /// was signed by an authority that has since been deleted.
     async fn provide(
         &self,
         (key, stem): (Key, &str),
@@ -114,9 +115,10 @@ impl Vault {
         issue: impl FnOnce(&Authority, &[String]) -> Result<Identity, TlsError>,
     ) -> Result<Secret, CertificateError> {
         let is_due = |secret: &Secret| {
-            let is_old = |facts: Facts| facts.expires.duration_since(Timestamp::now()) < RENEW_BEFORE;
-            is_ours(secret, stem)
-                .is_some_and(|facts| is_old(facts) || secret.annotation(ISSUED_FOR) != Some(&hosts.join(",")))
+            let Some(facts) = is_ours(secret, stem) else { return false };
+            facts.expires.duration_since(Timestamp::now()) < RENEW_BEFORE
+                || secret.annotation(ISSUED_FOR) != Some(&hosts.join(","))
+                || !authority.has_issued(&facts)
         };
         let existing = match self.secrets.get(&key).await? {
             Some(secret) if !is_due(&secret) => return Ok(secret),

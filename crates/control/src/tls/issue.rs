@@ -3,7 +3,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
 
-use super::TlsError;
+use super::{Facts, TlsError};
 
 const YEARS_VALID: i32 = 10;
 
@@ -17,6 +17,8 @@ pub struct Identity {
 pub struct Authority {
     identity: Identity,
     issuer: Issuer<'static, KeyPair>,
+    /// The authority key identifier in every certificate that this issues.
+    key_id: Vec<u8>,
 }
 
 impl Authority {
@@ -28,7 +30,14 @@ impl Authority {
 
     /// `name` must be the one that the authority was made with.
     pub fn load(name: &str, identity: Identity) -> Result<Self, TlsError> {
-        Ok(Self { issuer: Issuer::new(authority_params(name)?, KeyPair::from_pem(&identity.key)?), identity })
+        let (params, key) = (authority_params(name)?, KeyPair::from_pem(&identity.key)?);
+        let key_id = params.key_identifier(&key);
+        Ok(Self { issuer: Issuer::new(params, key), identity, key_id })
+    }
+
+    /// Goes by the certificate's own word, so this is for Stadion's certificates and not for a peer's.
+    pub fn has_issued(&self, certificate: &Facts) -> bool {
+        certificate.authority_key_id.as_ref() == Some(&self.key_id)
     }
 
     pub fn identity(&self) -> &Identity {

@@ -22,7 +22,7 @@ use stadion_control::{
     allocator::{self, Allocator, service},
     certificates::Vault,
     metrics,
-    tls::{self, Authority, Clients, Identity, Server},
+    tls::{self, Authority, Clients, Server},
 };
 use stadion_standalone::{
     folder::{self, DataFolder},
@@ -30,7 +30,7 @@ use stadion_standalone::{
 };
 use tokio::{net::TcpListener, sync::watch};
 
-use super::Args;
+use super::{Args, certificates::AllocatorCertificates};
 
 const API_PORT: u16 = 9443;
 const ALLOCATOR_PORT: u16 = 8443;
@@ -79,18 +79,16 @@ impl Listeners {
         let mut tasks = Tasks::reporting_to(health);
 
         let vault = Vault::new(&server.client(), names::SYSTEM_NAMESPACE);
-        vault.provide_allocator_server(&host_names(args, allocator_address)).await?;
-        let identity = vault.provide_allocator_client(names::DEFAULT_NAMESPACE).await?;
+        let allocator_files = folder.path().join("allocator");
+        let hosts = host_names(args, allocator_address);
+        let certificates =
+            AllocatorCertificates { vault: vault.clone(), hosts, client_folder: allocator_files.clone() };
+        certificates.provide().await?;
+        tasks.spawn("allocator certificates", certificates.keep_current());
         vault.allocator_config(true).await.context("cannot load the allocator's certificates")?;
         let router = service::grpc(allocator.clone()).await.merge(service::rest(allocator.clone()));
         let tls = Some(vault.follow_allocator(true).await);
         tasks.spawn("allocator server", Server { listener: self.allocator, router, tls }.run());
-        let allocator_files = folder.path().join("allocator");
-        folder::create_private_folder(&allocator_files)?;
-        let Identity { certificate, key } = identity;
-        for (name, pem) in [("ca.crt", vault.allocator_ca().await?), ("client.crt", certificate), ("client.key", key)] {
-            folder::write_private(&allocator_files.join(name), pem)?;
-        }
 
         let authority = api_authority(folder)?;
         let identity = authority.issue_server(&host_names(args, api_address))?;

@@ -1,6 +1,7 @@
 //! `stadion up`: the whole control plane and its engine in one process.
 
 mod args;
+mod certificates;
 mod endpoints;
 mod runtime;
 mod welcome;

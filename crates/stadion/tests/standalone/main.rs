@@ -3,6 +3,7 @@
 mod allocator;
 mod backup;
 mod bench;
+mod certificates;
 mod command_line;
 mod data_file;
 mod installations;

@@ -1,0 +1,44 @@
+//! What becomes of the allocator's certificates when its authority is deleted.
+
+use kube::api::DeleteParams;
+use serde_json::json;
+use stadion_api::{kinds::Kind, meta::Key, proto::allocation::AllocationRequest};
+use stadion_control::{
+    certificates::Vault,
+    tls::{Authority, Identity},
+};
+
+use crate::support::{Engine, Matchmaker, Space, until};
+
+#[tokio::test]
+async fn our_client_certificates_are_issued_again_by_a_new_authority_and_a_users_is_left_alone() {
+    let engine = Engine::start(&["--runtime=simulated"]);
+    let space = Space::of(&engine).await;
+    let (secrets, vault) = (space.raw(Kind::Secret), Vault::new(&space.client, "agones-system"));
+    space.raw(Kind::Namespace).create("", json!({"metadata": {"name": "studio"}})).await.unwrap();
+    vault.provide_allocator_client("studio").await.unwrap();
+    let own = Authority::new("studio").unwrap().issue_client("matchmaker").unwrap();
+    let overwrite = json!({"stringData": {"tls.crt": own.certificate, "tls.key": own.key}});
+    secrets.patch(&Key::new("studio", "allocator-client.default"), &overwrite).await.unwrap();
+
+    let first_certificate = Matchmaker::of(&space).await.identity.certificate;
+    for name in ["stadion-allocator-authority", "allocator-tls", "allocator-tls-ca", "allocator-client-ca"] {
+        assert!(secrets.delete(&Key::new("agones-system", name), &DeleteParams::default()).await.unwrap());
+    }
+    let file = |name: &str| std::fs::read_to_string(engine.data().join("allocator").join(name)).unwrap();
+    until("a matchmaker with the new files is answered", async || {
+        let identity = Identity { certificate: file("client.crt"), key: file("client.key") };
+        let ca = file("ca.crt");
+        // The key is written last, so the files are only a pair once it is the Secret's.
+        if identity.certificate == first_certificate || identity.key != Matchmaker::of(&space).await.identity.key {
+            return false;
+        }
+        let mut client = Matchmaker { identity, ca }.grpc(engine.allocator_url());
+        let answer = client.allocate(AllocationRequest::default()).await;
+        answer.is_err_and(|status| status.code() == tonic::Code::ResourceExhausted)
+    })
+    .await;
+
+    assert_eq!(vault.provide_allocator_client("default").await.unwrap().certificate, file("client.crt"));
+    assert_eq!(vault.provide_allocator_client("studio").await.unwrap().certificate, own.certificate);
+}
