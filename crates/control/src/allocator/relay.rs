@@ -98,6 +98,12 @@ impl Processors {
         reachable.values().min_by_key(|(role, _)| *role).expect("not empty").1.clone()
     }
 
+    /// The role of the processor that [`Self::best`] would choose, now and at each change, while one is in reach.
+    pub fn best_roles(&self) -> BoxStream<'static, i32> {
+        let best_role = |reachable: Reachable| std::future::ready(reachable.values().map(|(role, _)| *role).min());
+        WatchStream::new(self.0.subscribe()).filter_map(best_role).boxed()
+    }
+
     pub async fn allocate(&self, namespace: &str, spec: &AllocationSpec) -> Result<AllocationStatus, AllocationError> {
         self.allocate_by(namespace, spec, Instant::now() + super::TIMEOUT).await
     }

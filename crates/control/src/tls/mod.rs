@@ -15,7 +15,7 @@ use rustls::{
     crypto::CryptoProvider,
     pki_types::{CertificateDer, pem::PemObject},
 };
-pub use serve::{Caller, Clients, Server, server_config};
+pub use serve::{Caller, Clients, CloseConnection, Server, server_config};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {

@@ -1,6 +1,6 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use axum::{Router, http::Request, middleware::from_fn_with_state};
+use axum::{Router, http::Request, middleware::from_fn_with_state, response::Response};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::{
@@ -16,7 +16,7 @@ use rustls::{
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    sync::watch,
+    sync::{Notify, watch},
     task::JoinSet,
     time::{sleep, timeout},
 };
@@ -48,6 +48,10 @@ pub enum Clients<'a> {
 pub struct Caller {
     pub common_name: Arc<str>,
 }
+
+/// On a response: closes its connection once the calls under way have ended, so that the client dials again.
+#[derive(Clone)]
+pub struct CloseConnection;
 
 pub fn server_config(identity: &Identity, clients: Clients) -> Result<Arc<ServerConfig>, TlsError> {
     let (certificates, provider) = (|pem: &str| super::certificates(pem.as_bytes()), super::provider());
@@ -81,14 +85,14 @@ impl Server {
 
     /// When `close` completes, tells each client to reconnect elsewhere, and returns once their calls have ended.
     pub async fn run_until(self, close: impl Future<Output = ()>) {
-        let (mut close, closing, mut connections) = (pin!(close), GracefulShutdown::new(), JoinSet::new());
+        let (mut close, closing, mut connections) = (pin!(close), watch::Sender::new(()), JoinSet::new());
         let router = self.router.clone().layer(from_fn_with_state(Arc::new(Budget::default()), overload::shed));
         loop {
             tokio::select! {
                 accepted = self.listener.accept() => match accepted {
                     Ok((stream, _)) => {
                         let tls = self.tls.as_ref().map(|config| TlsAcceptor::from(config.borrow().clone()));
-                        connections.spawn(serve_connection(stream, tls, router.clone(), closing.watcher()));
+                        connections.spawn(serve_until_closed(stream, tls, router.clone(), closing.subscribe()));
                     }
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");
@@ -104,8 +108,35 @@ impl Server {
             }
         }
         drop(self);
-        closing.shutdown().await;
+        closing.send_replace(());
+        closing.closed().await;
     }
+}
+
+/// Serves one connection, and closes it in good order when `closing` changes or a response has [`CloseConnection`].
+async fn serve_until_closed(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    router: Router,
+    mut closing: watch::Receiver<()>,
+) -> Result<(), BoxError> {
+    let close_requested = Arc::new(Notify::new());
+    let request_close = close_requested.clone();
+    let note_close = move |response: Response| {
+        if response.extensions().get::<CloseConnection>().is_some() {
+            request_close.notify_one();
+        }
+        response
+    };
+    let router = Router::new().fallback_service(tower::util::MapResponse::new(router, note_close));
+    let shutdown = GracefulShutdown::new();
+    let mut connection = pin!(serve_connection(stream, tls, router, shutdown.watcher()));
+    tokio::select! {
+        outcome = &mut connection => return outcome,
+        _ = closing.changed() => {}
+        () = close_requested.notified() => {}
+    }
+    tokio::join!(connection, shutdown.shutdown()).0
 }
 
 async fn serve_connection(

@@ -13,7 +13,10 @@ use stadion_control::{
 };
 use tokio::{sync::watch, task::JoinSet};
 
-use super::component::{self, CloudProduct, Common, Component, listen};
+use super::{
+    component::{self, CloudProduct, Common, Component, listen},
+    rights::WriteRights,
+};
 use crate::flags::{Forwarding, Unallocated};
 
 /// How long calls that are under way at the end of the drain may still take.
@@ -83,16 +86,21 @@ impl FrontEnd {
         let mut tasks = Tasks::default();
         let component = Component::start(&self.common, &mut tasks).await?;
         let start = async {
-            let allocator = self.allocator(&component, needs_processor, &mut tasks).await;
+            let (allocator, rights) = self.allocator(&component, needs_processor, &mut tasks).await;
             component.wait_for("waiting for its certificate");
-            open(&component, allocator.with_remote_timeouts(self.forwarding.timeouts())).await
+            let servers = open(&component, allocator.with_remote_timeouts(self.forwarding.timeouts())).await?;
+            anyhow::Ok((servers, rights))
         };
-        let servers = tokio::select! {
-            servers = start => servers?,
+        let (servers, rights) = tokio::select! {
+            started = start => started?,
             () = &mut stop => return Ok(()),
         };
+        // The extensions stay ready without rights, because their webhooks need none.
+        let stop =
+            async { if needs_processor { rights.report_readiness_until(&component, stop).await } else { stop.await } };
         let (close, mut serving) = (watch::Sender::new(()), JoinSet::new());
-        for server in servers {
+        for mut server in servers {
+            server.router = rights.guard(server.router);
             let mut closed = close.subscribe();
             serving.spawn(server.run_until(async move { drop(closed.changed().await) }));
         }
@@ -104,11 +112,17 @@ impl FrontEnd {
         Ok(())
     }
 
-    async fn allocator(&self, component: &Component, needs_processor: bool, tasks: &mut Tasks) -> Allocator {
+    async fn allocator(
+        &self,
+        component: &Component,
+        needs_processor: bool,
+        tasks: &mut Tasks,
+    ) -> (Allocator, WriteRights) {
         let gates = self.common.feature_gates;
         let Some(name) = self.processor.clone() else {
             component.wait_for("listing the game servers");
-            return Allocator::start(&component.client, gates, self.common.workers.get(), tasks).await;
+            let allocator = Allocator::start(&component.client, gates, self.common.workers.get(), tasks).await;
+            return (allocator, WriteRights::of_this_process(&component.client, tasks).await);
         };
         component.wait_for("waiting for the processors' certificate");
         let processors = Processors::start(name, component.vault.follow_front_end().await, tasks);
@@ -116,7 +130,8 @@ impl FrontEnd {
             component.wait_for("waiting to reach a processor");
             processors.best().await;
         }
-        Allocator::relaying_to(processors, gates)
+        let rights = WriteRights::of_processors(&processors, tasks);
+        (Allocator::relaying_to(processors, gates), rights)
     }
 }
 

@@ -7,6 +7,7 @@ mod front_ends;
 mod local_sdk;
 mod ping;
 mod processor;
+mod rights;
 mod sdk_server;
 
 use anyhow::Result;

@@ -11,7 +11,10 @@ use stadion_control::{
 };
 use tokio::sync::watch;
 
-use super::component::{self, Candidacy, Common, Component, listen};
+use super::{
+    component::{self, Candidacy, Common, Component, listen},
+    rights::WriteRights,
+};
 
 const LEASE: &str = "agones-processor-lock";
 
@@ -49,9 +52,11 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let allocator = allocator.with_remote_timeouts(args.forwarding.timeouts());
     let role = watch::Sender::new(Role::Standby);
-    let router = relay::router(allocator.clone(), role.subscribe());
+    let rights = WriteRights::of_this_process(&component.client, &mut tasks).await;
+    let router = rights.guard(relay::router(allocator.clone(), rights.shown_role(role.subscribe(), &mut tasks)));
     tasks.spawn("processor server", Server { listener: listen(args.port).await?, router, tls: Some(config) }.run());
     component.set_ready();
+    let stop = rights.report_readiness_until(&component, stop);
 
     let take = |new| {
         if (role.send_replace(new) == Role::Leader) != (new == Role::Leader) {
