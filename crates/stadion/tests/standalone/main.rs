@@ -15,6 +15,7 @@ mod multi_cluster;
 mod offline;
 mod options;
 mod processes;
+mod released_components;
 mod restarts;
 mod sdk;
 mod sdk_server;
