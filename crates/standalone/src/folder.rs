@@ -7,7 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::host::ProcessId;
+use serde::de::DeserializeOwned;
+
+use crate::{
+    host::{self, ProcessId},
+    supervisor::protocol::{Launch, Report},
+};
 
 #[derive(Clone, Debug)]
 pub struct DataFolder(PathBuf);
@@ -95,6 +100,14 @@ impl PodFolder {
         self.0.join("report.json")
     }
 
+    pub fn read_launch(&self) -> Result<Option<Launch>, OutOfDescriptors> {
+        read_json(&self.launch())
+    }
+
+    pub fn read_report(&self) -> Result<Option<Report>, OutOfDescriptors> {
+        read_json(&self.report())
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.0.join("supervisor.sock")
     }
@@ -128,6 +141,20 @@ impl PodFolder {
 pub(crate) struct LogFiles {
     pub older: PathBuf,
     pub newer: PathBuf,
+}
+
+/// The file could not be opened just now, which says nothing about whether it exists.
+#[derive(Debug, thiserror::Error)]
+#[error("too many open files")]
+pub(crate) struct OutOfDescriptors;
+
+/// `None` if the file is missing or damaged.
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, OutOfDescriptors> {
+    match fs::read(path) {
+        Ok(bytes) => Ok(serde_json::from_slice(&bytes).ok()),
+        Err(error) if host::is_out_of_descriptors(&error) => Err(OutOfDescriptors),
+        Err(_) => Ok(None),
+    }
 }
 
 pub fn create_private_folder(path: &Path) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 pub mod account;
 pub mod backup;
+pub mod descriptors;
 pub mod docker;
 pub mod folder;
 pub mod host;

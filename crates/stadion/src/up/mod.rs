@@ -53,7 +53,7 @@ pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
 
     let health = TaskHealth::default();
     let start = async {
-        let (runner, runtime) = runtime::start(&client, folder, &args).await?;
+        let (runner, runtime) = runtime::start(&server, folder, &args, &health).await?;
         let mut control = ControlPlane::start(&client, settings, &health).await;
         let allocator = control.start_allocator().with_remote_timeouts(args.forwarding.timeouts());
         let allocator = allocator.with_unallocated_status(args.unallocated.unallocated_status_code);

@@ -1,12 +1,15 @@
 //! Chooses how games are run, and starts their runner.
 
 use anyhow::Result;
-use kube::Client;
-use stadion_api::options::Runtime::{Container, Process};
+use stadion_api::{
+    options::Runtime::{Container, Process},
+    tasks::TaskHealth,
+};
 use stadion_standalone::{
     docker::{self, Docker},
     folder::DataFolder,
     runner::{process, simulated},
+    server::ApiServer,
 };
 
 use super::{Args, args::Runtime};
@@ -14,11 +17,17 @@ use super::{Args, args::Runtime};
 const PROCESSES: &str = "process: each container's command runs on this machine";
 
 /// Returns the runner, and a line that says what was chosen.
-pub async fn start(client: &Client, folder: &DataFolder, args: &Args) -> Result<(Box<dyn Send>, String)> {
+pub async fn start(
+    server: &ApiServer,
+    folder: &DataFolder,
+    args: &Args,
+    health: &TaskHealth,
+) -> Result<(Box<dyn Send>, String)> {
+    let client = &server.client();
     let (chosen, is_kept) = match args.runtime {
         Runtime::Simulated => {
             return Ok((
-                Box::new(simulated::start(client, &args.address).await?),
+                Box::new(simulated::start(client, &args.address, health).await?),
                 "simulated: nothing really runs".into(),
             ));
         }
@@ -36,6 +45,8 @@ pub async fn start(client: &Client, folder: &DataFolder, args: &Args) -> Result<
             Err(why) => (Process, format!("{PROCESSES}. Images cannot, as {why}")),
         },
     };
-    let settings = process::Settings { run_as: args.run_as, runtime, sockets };
-    Ok((Box::new(process::start_with(client, folder, &args.address, settings).await?), told))
+    let settings = process::Settings { run_as: args.run_as, runtime, sockets, descriptors: server.descriptors() };
+    let runner = process::start(client, folder, &args.address, settings, health).await?;
+    server.admit_allocations_by(runner.allocation_admission());
+    Ok((Box::new(runner), told))
 }

@@ -4,7 +4,7 @@ use stadion_api::{game_server::State, kinds::Kind, meta::Object, pod::Pod};
 
 use crate::{
     podman::{Machine, containers_of, game},
-    support::{Space, fleet, game_server, talk, tool, until},
+    support::{Engine, Space, fleet, game_server, talk, tool, until},
 };
 
 #[tokio::test]
@@ -40,22 +40,29 @@ async fn a_match_outlives_the_engine_and_podmans_service_and_is_adopted() {
         .await;
 }
 
-#[tokio::test]
-async fn a_lost_supervisor_or_sandbox_ends_its_server_and_leaves_no_container() {
-    let Machine { space, engine, .. } = &Machine::start().await;
-    for name in ["no-supervisor", "no-sandbox"] {
-        space.create(game_server(name, game())).await;
-        space.server_in(name, State::Ready).await;
-    }
-    let uid = space.get::<Pod>("no-supervisor").await.unwrap().uid().to_owned();
+async fn supervisor_of(engine: &Engine, space: &Space, pod: &str) -> Pid {
+    let uid = space.get::<Pod>(pod).await.unwrap().uid().to_owned();
     let children = std::fs::read_dir(format!("/proc/{}/task", engine.pid())).unwrap().flatten();
     let children: String =
         children.map(|task| std::fs::read_to_string(task.path().join("children")).unwrap()).collect();
     let is_its = |pid: &&str| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap().contains(&uid);
-    let supervisor = children.split_whitespace().find(is_its).unwrap().parse().unwrap();
-    kill_process(Pid::from_raw(supervisor).unwrap(), Signal::KILL).unwrap();
+    Pid::from_raw(children.split_whitespace().find(is_its).unwrap().parse().unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn a_lost_supervisor_or_sandbox_ends_its_server_and_leaves_no_container() {
+    let Machine { space, engine, .. } = &Machine::start().await;
+    for name in ["no-supervisor", "no-sandbox", "stopped-supervisor"] {
+        space.create(game_server(name, game())).await;
+        space.server_in(name, State::Ready).await;
+    }
+    // Only the container engine can say that this match is over.
+    space.patch(Kind::GameServer, "stopped-supervisor", json!({"status": {"state": "Allocated"}})).await;
+    kill_process(supervisor_of(engine, space, "stopped-supervisor").await, Signal::STOP).unwrap();
+    tool(&format!("podman kill {}", containers_of("stopped-supervisor")[1])).success();
+    kill_process(supervisor_of(engine, space, "no-supervisor").await, Signal::KILL).unwrap();
     tool(&format!("podman kill {}", containers_of("no-sandbox")[0])).success();
-    for name in ["no-supervisor", "no-sandbox"] {
+    for name in ["no-supervisor", "no-sandbox", "stopped-supervisor"] {
         space.server_in(name, State::Unhealthy).await;
         until("its containers are gone", async || containers_of(name).is_empty()).await;
     }

@@ -17,6 +17,7 @@ use stadion_api::{
     patch,
     pod::{Condition, ContainerState, ContainerStatus, Node, Phase, Pod, PodIp, PodStatus, Transport},
     remote::{Remote, RemoteError, Seen},
+    tasks::{TaskHealth, Tasks},
 };
 use tokio::{sync::Semaphore, task::JoinSet};
 
@@ -28,7 +29,7 @@ pub const PODS_PER_NODE: usize = 100;
 pub(super) const WRITES_AT_ONCE: usize = 256;
 
 /// Runs until the returned tasks are dropped.
-pub async fn start(client: &Client, address: &str) -> Result<JoinSet<()>, RemoteError> {
+pub async fn start(client: &Client, address: &str, health: &TaskHealth) -> Result<Tasks, RemoteError> {
     let kubelet = Kubelet::new(client, RUNTIME, address);
     kubelet.clear_other_runtimes(client).await?;
     let cluster = Cluster {
@@ -39,10 +40,10 @@ pub async fn start(client: &Client, address: &str) -> Result<JoinSet<()>, Remote
         writes: JoinSet::new(),
         permits: Arc::new(Semaphore::new(WRITES_AT_ONCE)),
     };
-    let mut tasks = JoinSet::new();
-    tasks.spawn(follow_drains(Remote::new(client), cluster.draining.clone()));
-    tasks.spawn(cluster.run(Remote::new(client)));
-    tasks.spawn(play_games(Remote::new(client)));
+    let mut tasks = Tasks::reporting_to(health);
+    tasks.spawn("simulated drains", follow_drains(Remote::new(client), cluster.draining.clone()));
+    tasks.spawn("simulated nodes", cluster.run(Remote::new(client)));
+    tasks.spawn("simulated games", play_games(Remote::new(client)));
     Ok(tasks)
 }
 
@@ -124,7 +125,9 @@ impl Cluster {
                 Seen::Deleted { key, .. } => self.vacate(&key),
                 Seen::Unreadable(key) => drop(unlisted.remove(&key)),
             }
-            while self.writes.try_join_next().is_some() {}
+            while let Some(written) = self.writes.try_join_next() {
+                written.expect("a write does not panic");
+            }
             tokio::task::consume_budget().await;
         }
     }

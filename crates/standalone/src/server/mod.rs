@@ -5,11 +5,16 @@ mod discovery;
 mod logs;
 mod read;
 mod request;
+mod sdk_socket;
 mod strategic;
 mod table;
 mod write;
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use axum::{
     Router,
@@ -17,24 +22,29 @@ use axum::{
     http::Method,
     response::Response,
 };
+use futures::future::BoxFuture;
 use hyper_util::{
     client::legacy,
     rt::{TokioExecutor, TokioIo},
 };
 use kube::Client;
 use serde_json::json;
-use stadion_api::{gates::Gates, kinds::Kind, meta::Key, names};
-use tokio::{sync::Semaphore, task::JoinSet};
+use stadion_api::{gates::Gates, kinds::Kind, meta::Key, names, tasks::Tasks};
+use tokio::sync::Semaphore;
 use tower::ServiceBuilder;
 
 use self::request::Call;
 use crate::{
     OpenError, backup,
+    descriptors::DescriptorBudget,
     folder::DataFolder,
     host,
     registry::{Refusal, Registry, WriteOptions, collector},
     store::Store,
 };
+
+/// Given a GameServer and the `resourceVersion` that guards the write of its allocation, says whether to try the write.
+pub type AllocationAdmission = Box<dyn Fn(Key, String) -> BoxFuture<'static, bool> + Send + Sync>;
 
 #[derive(Clone)]
 struct Shared {
@@ -43,12 +53,14 @@ struct Shared {
     folder: Option<DataFolder>,
     narrow_watches: Arc<Semaphore>,
     broad_watches: Arc<Semaphore>,
+    allocation_admission: Arc<OnceLock<AllocationAdmission>>,
 }
 
 /// Serves until it is dropped, which also closes the data file.
 pub struct ApiServer {
     shared: Shared,
-    tasks: JoinSet<()>,
+    descriptors: DescriptorBudget,
+    tasks: Tasks,
 }
 
 impl ApiServer {
@@ -60,8 +72,8 @@ impl ApiServer {
         }
         let mut server = Self::on(Store::open(&folder.state_file())?, Some(folder.clone()), gates).await?;
         let socket = tokio::net::UnixListener::from_std(host::listen(&folder.api_socket())?)?;
-        let serving = axum::serve(socket, server.router()).into_future();
-        server.tasks.spawn(async move { drop(serving.await) });
+        let serving = sdk_socket::serve(socket, server.router(), server.descriptors.clone());
+        server.tasks.spawn("API socket", serving);
         Ok(server)
     }
 
@@ -82,12 +94,13 @@ impl ApiServer {
             }
         }
 
-        let mut tasks = JoinSet::new();
-        tasks.spawn(collector::collect_garbage(registry.clone()));
-        tasks.spawn(collector::sweep(registry.clone()));
+        let mut tasks = Tasks::default();
+        tasks.spawn("garbage collector", collector::collect_garbage(registry.clone()));
+        tasks.spawn("removal of old Events", collector::sweep(registry.clone()));
         let [narrow_watches, broad_watches] =
             [read::MAX_NARROW_WATCHES, read::MAX_BROAD_WATCHES].map(|limit| Arc::new(Semaphore::new(limit)));
-        Ok(Self { shared: Shared { registry, folder, narrow_watches, broad_watches }, tasks })
+        let shared = Shared { registry, folder, narrow_watches, broad_watches, allocation_admission: Arc::default() };
+        Ok(Self { shared, descriptors: DescriptorBudget::default(), tasks })
     }
 
     /// Whoever reaches it can run code, so it must be served only behind authentication.
@@ -101,9 +114,23 @@ impl ApiServer {
         Client::new(router(&Shared { broad_watches, ..self.shared.clone() }), names::DEFAULT_NAMESPACE)
     }
 
-    /// Completes, with the reason, if the data file can no longer be written.
+    /// What the Pod runner shares with the socket for SDK servers.
+    pub fn descriptors(&self) -> DescriptorBudget {
+        self.descriptors.clone()
+    }
+
+    /// Holds each write of an allocation until `admission` has answered. Only the first call counts.
+    pub fn admit_allocations_by(&self, admission: AllocationAdmission) {
+        let _ = self.shared.allocation_admission.set(admission);
+    }
+
+    /// Completes, with the reason, if the data file can no longer be written or a background task has failed.
     pub async fn failure(&self) -> String {
-        self.shared.registry.durable.failure().await.to_string()
+        tokio::select! {
+            biased;
+            failure = self.shared.registry.durable.failure() => failure.to_string(),
+            failure = self.tasks.health().failure() => failure.to_string(),
+        }
     }
 }
 
@@ -142,7 +169,7 @@ async fn handle(State(shared): State<Shared>, request: Request) -> Result<Respon
         (Method::POST, "") if is_collection && has_home => write::create(registry, &call, body).await,
         (Method::POST, "binding") => write::bind(registry, &call, body).await,
         (Method::PUT, "" | "status" | "scale") if !is_collection => write::replace(registry, &call, body).await,
-        (Method::PATCH, "" | "status" | "scale") if !is_collection => write::patch(registry, &call, body).await,
+        (Method::PATCH, "" | "status" | "scale") if !is_collection => write::patch(&shared, &call, body).await,
         (Method::DELETE, "") if has_home => write::delete(registry, &call, body).await,
         _ => Err(Refusal::new(
             405,

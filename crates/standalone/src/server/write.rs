@@ -10,10 +10,12 @@ use serde_json::{Value, json};
 use stadion_api::{
     field::Problems,
     json::{self, text},
+    kinds::Kind,
+    names,
 };
 
 use super::{
-    body,
+    Shared, body,
     read::{json_response, list_response, scale_of},
     request::{Call, parse_query},
     strategic,
@@ -58,11 +60,13 @@ pub async fn replace(registry: &Registry, call: &Call<'_>, body: Body) -> Result
     update(registry, call, |_| Ok(object.clone())).await
 }
 
-pub async fn patch(registry: &Registry, call: &Call<'_>, body: Body) -> Result<Response, Refusal> {
+pub async fn patch(shared: &Shared, call: &Call<'_>, body: Body) -> Result<Response, Refusal> {
+    let registry = &*shared.registry;
     let bytes = body::bytes(body).await?;
     match call.content_type() {
         "application/merge-patch+json" => {
             let patch = body::json(&bytes)?;
+            admit_allocation(shared, call, &patch).await?;
             let merge = |mut object| {
                 json_patch::merge(&mut object, &patch);
                 Ok(object)
@@ -89,6 +93,20 @@ pub async fn patch(registry: &Registry, call: &Call<'_>, body: Body) -> Result<R
             "cannot patch with {other:?}: accepted media types include application/json-patch+json, application/merge-patch+json"
         ))),
     }
+}
+
+/// Every allocation is a guarded merge patch that stamps the server with its time. Other patches pass at once.
+async fn admit_allocation(shared: &Shared, call: &Call<'_>, patch: &Value) -> Result<(), Refusal> {
+    let metadata = &patch["metadata"];
+    if call.kind == Kind::GameServer
+        && metadata["annotations"][names::LAST_ALLOCATED_ANNOTATION].is_string()
+        && let Some(version) = metadata["resourceVersion"].as_str()
+        && let Some(admits) = shared.allocation_admission.get()
+        && !admits(call.place().1, version.into()).await
+    {
+        return Err(Refusal::conflict(call.kind, call.name, "its game has ended"));
+    }
+    Ok(())
 }
 
 async fn update(

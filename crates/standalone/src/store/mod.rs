@@ -10,6 +10,7 @@ mod shelf;
 
 use std::{
     collections::VecDeque,
+    panic::AssertUnwindSafe,
     path::Path,
     sync::{Arc, mpsc as sync_mpsc},
     thread::JoinHandle,
@@ -132,10 +133,14 @@ impl Store {
         let store = Self::with(state);
         let (state, progress, failure) = (store.state.clone(), store.progress.clone(), store.failure.clone());
         let write = move || {
-            if let Err(error) = commit_batches(&disk, &queue, &state, &progress) {
-                progress.send_modify(|progress| *progress = Err(error.to_string()));
-                failure.send_replace(Some(error.to_string()));
-            }
+            let commit = AssertUnwindSafe(|| commit_batches(&disk, &queue, &state, &progress));
+            let reason = match std::panic::catch_unwind(commit) {
+                Ok(Ok(())) => return,
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => "the thread that writes it panicked".into(),
+            };
+            progress.send_modify(|progress| *progress = Err(reason.clone()));
+            failure.send_replace(Some(reason));
         };
         *store.writer.lock() = Some(std::thread::Builder::new().name("store".into()).spawn(write)?);
         Ok(store)

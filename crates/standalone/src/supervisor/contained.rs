@@ -20,7 +20,7 @@ use super::{
     sandbox::Sandbox,
 };
 use crate::{
-    docker::{self, Docker},
+    docker::{Docker, RunState},
     host::{self, ProcessId},
 };
 
@@ -34,8 +34,7 @@ const KILLED: i32 = 137;
 pub struct Contained {
     sandbox: Arc<Sandbox>,
     id: String,
-    /// Its `State`, once it has ended.
-    ending: Option<Value>,
+    ending: Option<RunState>,
     earlier_kills: Option<u64>,
     _output: JoinSet<()>,
 }
@@ -56,7 +55,7 @@ impl Run for Contained {
         let id = docker.create(&sandbox.name_of(&container.program.name), &body).await?;
         let ((reader, writer), mut output) = (tokio::io::duplex(16 << 10), JoinSet::new());
         output.spawn(relay_output(docker.clone(), id.clone(), attach(docker, &id).await?, writer));
-        docker.post(&format!("/containers/{id}/start"), &Value::Null).await?;
+        docker.start(&id).await?;
         Ok((
             Self { sandbox, id, ending: None, earlier_kills: host::out_of_memory_kills(), _output: output },
             Box::new(reader),
@@ -71,10 +70,8 @@ impl Run for Contained {
         let Self { sandbox, id, ending, .. } = self;
         while ending.is_none() {
             // An engine that restarts ends this call too, so only the state is believed.
-            if let Ok(reply) = sandbox.docker.stream(&format!("/containers/{id}/wait"), &Value::Null).await {
-                let _ = docker::read(reply).await;
-            }
-            *ending = ending_of(&sandbox.docker, id).await;
+            sandbox.docker.wait(id).await;
+            *ending = sandbox.docker.ending(id).await;
             if ending.is_none() {
                 sleep(RETRY_PAUSE).await;
             }
@@ -82,8 +79,9 @@ impl Run for Contained {
     }
 
     async fn ask_to_stop(&mut self) {
-        let found = self.sandbox.docker.get(&format!("/containers/{}/json", self.id)).await.unwrap_or_default();
-        let of_image = found["Config"]["StopSignal"].as_str().filter(|name| name.starts_with(char::is_alphanumeric));
+        let config = self.sandbox.docker.inspect(&self.id).await.ok().and_then(|found| found.config);
+        let of_image = config.as_ref().and_then(|config| config.stop_signal.as_str());
+        let of_image = of_image.filter(|name| name.starts_with(char::is_alphanumeric));
         self.signal(of_image.unwrap_or("SIGTERM")).await;
     }
 
@@ -97,30 +95,19 @@ impl Run for Contained {
         };
         let _ = timeout(KILL_PATIENCE, kill).await;
         let state = self.ending.take().unwrap_or_default();
-        let code = state["ExitCode"].as_i64().map_or(KILLED, |code| code as i32);
+        let code = state.exit_code.unwrap_or(KILLED);
         // Podman does not always notice.
         let was_victim = has_ended_by_itself && code == KILLED && host::out_of_memory_kills() > self.earlier_kills;
-        Ok(Exit { code, is_out_of_memory: state["OOMKilled"] == true || was_victim })
+        Ok(Exit { code, is_out_of_memory: state.oom_killed || was_victim })
     }
 }
 
 impl Contained {
     async fn signal(&self, signal: &str) {
-        let (docker, path) =
-            (&self.sandbox.docker, format!("/containers/{}/kill?signal={}", self.id, docker::escaped(signal)));
-        while docker.post(&path, &Value::Null).await.is_err() && ending_of(docker, &self.id).await.is_none() {
+        let docker = &self.sandbox.docker;
+        while docker.signal(&self.id, signal).await.is_err() && docker.ending(&self.id).await.is_none() {
             sleep(RETRY_PAUSE).await;
         }
-    }
-}
-
-/// `None` unless it is known to have ended.
-async fn ending_of(docker: &Docker, id: &str) -> Option<Value> {
-    match docker.get(&format!("/containers/{id}/json")).await {
-        Ok(mut found) => {
-            Some(found["State"].take()).filter(|state| state["Running"] == false && state["Paused"] != true)
-        }
-        Err(error) => (error.kind() == io::ErrorKind::NotFound).then_some(Value::Null),
     }
 }
 
@@ -135,7 +122,7 @@ async fn relay_output(docker: Docker, id: String, first: Body, mut log: DuplexSt
             let _ = unframe(frames, &mut log).await;
         }
         for _ in 0..2 {
-            if ending_of(&docker, &id).await.is_some() {
+            if docker.ending(&id).await.is_some() {
                 return;
             }
             sleep(RETRY_PAUSE).await;
@@ -165,13 +152,13 @@ pub async fn execute(
     let (docker, variables) = (&sandbox.docker, container.variables());
     let words: Vec<_> = words.iter().map(|word| expand::text(word, &variables)).collect();
     let path = format!("/containers/{}/exec", sandbox.name_of(&container.program.name));
-    let made = docker.post(&path, &json!({"Cmd": words, "AttachStdout": true, "AttachStderr": true})).await.ok()?;
-    let path = format!("/exec/{}", text(&made["Id"]));
+    let made = docker.make(&path, &json!({"Cmd": words, "AttachStdout": true, "AttachStderr": true})).await.ok()?;
+    let path = format!("/exec/{made}");
     let mut output = docker.stream(&format!("{path}/start"), &json!({})).await.ok()?;
     let is_late =
         timeout(limit + EXEC_OVERHEAD, async { while let Some(Ok(_)) = output.frame().await {} }).await.is_err();
-    let found = docker.get(&format!("{path}/json")).await.ok()?;
-    match found["ExitCode"].as_i64().filter(|_| found["Running"] == false) {
+    let found: RunState = docker.get(&format!("{path}/json")).await.ok()?;
+    match found.exit_code.filter(|_| !found.running) {
         Some(0) => Some(Ok(())),
         Some(code) => Some(Err(format!("exit status: {code}"))),
         None => is_late.then(|| Err("it took too long".into())),

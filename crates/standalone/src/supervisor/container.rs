@@ -14,13 +14,13 @@ use tokio::{
 };
 
 use super::{Pod, contained::Contained, expand, log, probe, process::Process, protocol::Program};
-use crate::host::ProcessId;
+use crate::host::{ProcessId, ProcessTag};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// A process that left its group may hold the output open for ever.
+/// A process that could not be killed may hold the output open for ever.
 const LAST_OUTPUT: Duration = Duration::from_millis(500);
-const LONGEST_GRACE: Duration = Duration::from_secs(365 * 86_400);
+pub(crate) const LONGEST_GRACE: Duration = Duration::from_secs(365 * 86_400);
 
 /// An order to stop, with the time at which asking turns into killing.
 #[derive(Default)]
@@ -122,6 +122,11 @@ impl Container<'_> {
 
     pub fn variables(self) -> StringMap {
         expand::variables(&self.program.variables, &self.pod.site().variables)
+    }
+
+    pub fn process_tag(self) -> Option<ProcessTag> {
+        let index = self.pod.launch.programs.iter().position(|program| program.name == self.program.name)?;
+        Some(self.pod.launch.process_tag?.for_container(index))
     }
 
     async fn run_once<R: Run>(self) -> io::Result<Terminated> {

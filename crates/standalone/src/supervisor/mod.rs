@@ -3,6 +3,7 @@
 //! It has a session of its own and needs nothing from the engine to keep a match going.
 
 mod board;
+mod children;
 mod contained;
 mod container;
 mod expand;
@@ -16,16 +17,21 @@ mod site;
 use std::{
     io,
     os::fd::AsFd,
+    panic::AssertUnwindSafe,
     path::Path,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use futures::future::{BoxFuture, join_all};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
 use kube::Client;
 use stadion_api::{
     meta::StringMap,
     pod::{ContainerState, RestartPolicy, Terminated},
+    tasks::Tasks,
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -35,13 +41,15 @@ use tokio::{
     task::JoinSet,
 };
 
+pub(crate) use self::container::LONGEST_GRACE;
 use self::{
     board::Board,
+    children::Children,
     container::{Container, Stop},
     protocol::{Launch, Program, Role, StopOrder},
     site::{SdkListeners, Site},
 };
-use crate::folder::PodFolder;
+use crate::{folder::PodFolder, host};
 
 /// The subcommand under which the binary must call [`run`], with the Pod's folder as its argument.
 pub const COMMAND: &str = "supervise";
@@ -66,6 +74,7 @@ struct Pod {
     launch: Launch,
     folder: PodFolder,
     board: Board,
+    children: Children,
     stop: Stop,
     stop_helpers: Stop,
     site: OnceLock<Site>,
@@ -74,6 +83,8 @@ struct Pod {
 /// Returns when the Pod has ended. Standard input must be the listening socket that the engine made.
 pub async fn run(folder: &Path, sdk_server: SdkServer) -> io::Result<()> {
     rustix::process::setsid()?;
+    host::adopt_orphans()?;
+    let exits = signal(SignalKind::child())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let socket = UnixListener::from_std(io::stdin().as_fd().try_clone_to_owned()?.into())?;
     let folder = PodFolder(folder.into());
@@ -83,24 +94,41 @@ pub async fn run(folder: &Path, sdk_server: SdkServer) -> io::Result<()> {
         board: Board::new(&launch, folder.report()),
         launch,
         folder,
+        children: Children::default(),
         stop: Stop::default(),
         stop_helpers: Stop::default(),
         site: OnceLock::new(),
     });
-    let listening = tokio::spawn(listen(socket, pod.clone()));
+    let mut tasks = Tasks::default();
+    tasks.spawn("supervisor socket", listen(socket, pod.clone()));
+    tasks.spawn("orphan reaper", pod.children.clone().reap_orphans(exits));
     let signalled = pod.clone();
-    tokio::spawn(async move { terminate.recv().await.inspect(|()| signalled.order_stop(None)) });
+    tasks.spawn("SIGTERM handler", async move {
+        while terminate.recv().await.is_some() {
+            signalled.order_stop(None);
+        }
+    });
 
-    let succeeded = match open_site(&pod).await {
-        Some(listeners) => run_beside_sdk(&pod, listeners, sdk_server).await,
-        None => false,
+    let run_pod = async {
+        match open_site(&pod).await {
+            Some(listeners) => run_beside_sdk(&pod, listeners, sdk_server).await,
+            None => false,
+        }
     };
+    let watch_tasks = async {
+        pod.fail(&tasks.health().failure().await.to_string());
+        std::future::pending().await
+    };
+    let succeeded = tokio::select! {
+        succeeded = run_pod => succeeded,
+        never = watch_tasks => never,
+    };
+    children::kill(None).await;
     // The engine reads the ending from the file, once the connection closes. It then removes the containers.
     pod.board.end(succeeded);
     if let Some(sandbox) = pod.site.get().and_then(|site| site.sandbox.as_ref()) {
         sandbox.close().await;
     }
-    listening.abort();
     Ok(())
 }
 
@@ -138,16 +166,27 @@ async fn run_beside_sdk(pod: &Arc<Pod>, [grpc, http, probes]: SdkListeners, sdk_
         let mut variables = expand::variables(&program.variables, &pod.site().variables);
         let tables = pod.site().sandbox.as_ref().map(|sandbox| sandbox.socket_tables.display().to_string());
         variables.extend(tables.map(|tables| (SOCKET_TABLES_VARIABLE.into(), tables)));
-        (program, tokio::spawn(sdk_server(SdkServerStart { client, variables, grpc, http, probes, stop })))
+        let start = SdkServerStart { client, variables, grpc, http, probes, stop };
+        (program, tokio::spawn(sdk_server(start)))
     });
-    let succeeded = run_programs(pod).await;
-    drop(stop_sdk);
-    if let Some((program, task)) = sdk {
-        let exit_code = i32::from(task.await.is_err());
-        let ending = Terminated { exit_code, reason: "Completed".into(), ..Terminated::default() };
+    let Some((program, mut sdk_task)) = sdk else { return run_programs(pod).await };
+    let report_sdk_end = |exit_code, reason: &str, message: &str| {
+        let ending = Terminated { exit_code, reason: reason.into(), message: message.into(), ..Terminated::default() };
         pod.board.set_state(&program.name, ContainerState::terminated(ending));
+    };
+    let mut programs = std::pin::pin!(run_programs(pod));
+    tokio::select! {
+        succeeded = &mut programs => {
+            drop(stop_sdk);
+            report_sdk_end(i32::from(sdk_task.await.is_err()), "Completed", "");
+            succeeded
+        }
+        // A match needs no SDK server in order to go on. The engine retires the game server if it is idle.
+        _ = &mut sdk_task => {
+            report_sdk_end(1, "Error", "the SDK server stopped while the game ran");
+            programs.await
+        }
     }
-    succeeded
 }
 
 async fn run_programs(pod: &Arc<Pod>) -> bool {
@@ -165,7 +204,10 @@ async fn run_programs(pod: &Arc<Pod>) -> bool {
                 let shared = pod.clone();
                 helpers.spawn(async move {
                     let program = &shared.launch.programs[index];
-                    Container { pod: &shared, program, stop: &shared.stop_helpers }.run(RestartPolicy::Always).await
+                    let container = Container { pod: &shared, program, stop: &shared.stop_helpers };
+                    if AssertUnwindSafe(container.run(RestartPolicy::Always)).catch_unwind().await.is_err() {
+                        shared.fail(&format!("the task that runs container {} panicked", program.name));
+                    }
                 });
                 tokio::select! {
                     () = pod.board.until_ready(&program.name) => {}
@@ -194,6 +236,12 @@ impl Pod {
 
     fn grace(&self) -> Duration {
         Duration::from_secs(self.launch.grace_seconds)
+    }
+
+    /// Ends the Pod, as the supervisor can no longer look after it.
+    fn fail(&self, message: &str) {
+        self.board.note_stop("SupervisorFailed", message);
+        self.stop.order(self.grace());
     }
 
     fn order_stop(&self, grace_seconds: Option<u64>) {

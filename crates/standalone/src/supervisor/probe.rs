@@ -15,6 +15,7 @@ use super::{
     process,
     protocol::{Check, Probe},
 };
+use crate::host;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -57,6 +58,7 @@ async fn try_once(container: Container<'_>, probe: &Probe) -> Option<Result<(), 
         return Some(contained::execute(container, sandbox, words, limit).await?.map_err(Failure::from));
     }
     match timeout(limit, check(container, &probe.check)).await {
+        Ok(Err(failure)) if failure.downcast_ref().is_some_and(host::is_out_of_descriptors) => None,
         Ok(outcome) => Some(outcome),
         // The SDK server lives in this process.
         Err(_) if matches!(probe.check, Check::Get { port: None, .. }) => None,
@@ -70,7 +72,9 @@ async fn check(container: Container<'_>, check: &Check) -> Result<(), Failure> {
     match check {
         Check::Run(words) => {
             let mut command = process::command(container, words)?;
-            let status = command.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).status().await?;
+            command.stdout(Stdio::null()).stderr(Stdio::null());
+            let mut spawned = container.pod.children.spawn(&mut command, container.process_tag())?;
+            let status = spawned.child.wait().await?;
             status.success().then_some(()).ok_or_else(|| status.to_string().into())
         }
         Check::Connect(port) => Ok(connect(*port).await.map(drop)?),

@@ -1,4 +1,4 @@
-//! One run of a container's command, as a process group of this machine.
+//! One run of a container's command, as processes of this machine.
 
 use std::{
     io,
@@ -8,18 +8,20 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal};
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
 use super::{
+    children::{self, Spawned},
     container::{Container, Exit, Run},
     expand,
     log::Output,
     protocol::Program,
 };
-use crate::host::{self, ProcessId};
+use crate::host::{self, ProcessId, ProcessTag};
 
 pub struct Process {
-    child: Child,
+    main: Spawned,
+    tag: Option<ProcessTag>,
     id: ProcessId,
     group: Pid,
     earlier_kills: Option<u64>,
@@ -30,10 +32,11 @@ impl Run for Process {
         let (output, input) = io::pipe()?;
         let output = tokio::net::unix::pipe::Receiver::from_owned_fd(output.into())?;
         let mut command = command(container, &container.program.command)?;
-        let child = command.stdout(input.try_clone()?).stderr(input).kill_on_drop(true).spawn()?;
-        let id = ProcessId::of(child.id().unwrap_or_default())?;
+        let tag = container.process_tag();
+        let main = container.pod.children.spawn(command.stdout(input.try_clone()?).stderr(input), tag)?;
+        let id = ProcessId::of(main.pid as u32)?;
         let group = Pid::from_raw(id.pid).ok_or(io::ErrorKind::NotFound)?;
-        Ok((Self { child, id, group, earlier_kills: host::out_of_memory_kills() }, Box::new(output)))
+        Ok((Self { main, tag, id, group, earlier_kills: host::out_of_memory_kills() }, Box::new(output)))
     }
 
     fn identity(&self) -> (String, Option<ProcessId>) {
@@ -41,18 +44,27 @@ impl Run for Process {
     }
 
     async fn wait(&mut self) {
-        let _ = self.child.wait().await;
+        let _ = self.main.child.wait().await;
     }
 
     async fn ask_to_stop(&mut self) {
+        // Listed first, as the main process may start more in order to shut down.
+        let processes = self.tag.and_then(|tag| host::descendants(Some(tag)).ok()).unwrap_or_default();
         host::signal_group(self.group, Signal::TERM);
+        for detached in processes.iter().filter(|process| process.group != self.id.pid) {
+            // What this misses is killed by `finish`.
+            let _ = detached.signal(Signal::TERM);
+        }
     }
 
     async fn finish(&mut self) -> io::Result<Exit> {
-        let has_ended_by_itself = self.child.try_wait()?.is_some();
+        let has_ended_by_itself = self.main.child.try_wait()?.is_some();
         host::signal_group(self.group, Signal::KILL);
-        let _ = self.child.start_kill();
-        let status = self.child.wait().await?;
+        let _ = self.main.child.start_kill();
+        let status = self.main.child.wait().await?;
+        if self.tag.is_some() {
+            children::kill(self.tag).await;
+        }
         // The kernel counts its victims and does not name them.
         let was_killed = has_ended_by_itself && status.signal() == Some(Signal::KILL.as_raw());
         Ok(Exit {

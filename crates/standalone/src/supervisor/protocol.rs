@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stadion_api::pod::{PodStatus, RestartPolicy};
 
-use crate::{account::Account, host::ProcessId};
+use crate::{
+    account::Account,
+    host::{ProcessId, ProcessTag},
+};
 
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
@@ -25,6 +28,9 @@ pub struct Launch {
     /// `None` if the programs run as processes of this machine.
     #[serde(default)]
     pub sandbox: Option<SandboxPlan>,
+    /// What the Pod's processes are found by. `None` for containers, and for Pods of releases without tags.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process_tag: Option<ProcessTag>,
 }
 
 #[derive(Serialize, Deserialize)]

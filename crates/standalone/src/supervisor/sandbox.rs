@@ -12,8 +12,6 @@ use std::{
 };
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
-use serde_json::Value;
-use stadion_api::json::text;
 use tokio::{
     io::{AsyncWriteExt, Interest},
     net::{TcpSocket, UnixListener, unix::OwnedWriteHalf},
@@ -69,7 +67,7 @@ impl Sandbox {
         let listener = UnixListener::from_std(host::listen(&path)?)?;
         fs::set_permissions(path, fs::Permissions::from_mode(0o666))?;
         let id = docker.create(&format!("stadion-{}", plan.pod_uid), &plan.body).await?;
-        docker.post(&format!("/containers/{id}/start"), &Value::Null).await?;
+        docker.start(&id).await?;
         let silence = |_| io::Error::other("the sandbox container started, and did not call back");
         let (sockets_in, requests) = timeout(START_TIMEOUT, listener.accept()).await.map_err(silence)??.0.into_split();
 
@@ -81,15 +79,15 @@ impl Sandbox {
             }
             drop(alive);
         });
-        let found = docker.get(&format!("/containers/{id}/json")).await?;
-        let network = found["NetworkSettings"]["Networks"].as_object().and_then(|networks| networks.values().next());
-        let address = |field: &str| {
-            network.map(|network| text(&network[field])).filter(|ip| !ip.is_empty()).unwrap_or("127.0.0.1").to_owned()
-        };
+        let found = docker.inspect(&id).await?;
+        let networks = found.network_settings.and_then(|settings| settings.networks).unwrap_or_default();
+        let network = networks.into_values().next().unwrap_or_default();
+        // On the machine's own network, a container has no address of its own.
+        let or_loopback = |ip: String| if ip.is_empty() { "127.0.0.1".into() } else { ip };
         Ok(Self {
-            ip: address("IPAddress"),
-            gateway: address("Gateway"),
-            socket_tables: host::socket_tables(found["State"]["Pid"].as_i64().unwrap_or_default()),
+            ip: or_loopback(network.ip_address),
+            gateway: or_loopback(network.gateway),
+            socket_tables: host::socket_tables(found.state.pid),
             pod_uid: plan.pod_uid.clone(),
             link: Mutex::new((requests, sockets)),
             docker,

@@ -1,7 +1,8 @@
 //! Gets images onto this machine. Pods that want the same one share a pull, and its back-off.
 
-use std::{collections::HashMap, io, time::Duration};
+use std::{collections::HashMap, io, panic::AssertUnwindSafe, time::Duration};
 
+use futures::FutureExt;
 use kube::Client;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -16,7 +17,8 @@ use crate::{docker::Docker, runner::Obstacle};
 
 const FIRST_BACK_OFF: Duration = Duration::from_secs(5);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
-const PULL_TIMEOUT: Duration = Duration::from_secs(3600);
+/// How long the result of a pull is remembered.
+const PULL_MEMORY: Duration = Duration::from_secs(7200);
 /// A pull that takes longer than this is told of in the Pod's status.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
 
@@ -79,7 +81,7 @@ impl Images {
     /// Starts one, unless one is under way, is backing off, or has succeeded after `fresh_since`.
     fn pull(&self, docker: &Docker, image: &str, login: Value, fresh_since: Option<Instant>) -> watch::Receiver<Pull> {
         let mut pulls = self.pulls.lock();
-        pulls.retain(|_, pull| pull.borrow().ended.is_none_or(|ended| ended.elapsed() < PULL_TIMEOUT * 2));
+        pulls.retain(|_, pull| pull.borrow().ended.is_none_or(|ended| ended.elapsed() < PULL_MEMORY));
         let pull = pulls.entry((image.into(), login.to_string())).or_default().clone();
         let last = pull.borrow().clone();
         let stands = last.ended.is_some_and(|ended| match last.failure {
@@ -90,8 +92,11 @@ impl Images {
             pull.send_modify(|pull| pull.is_under_way = true);
             let (docker, image, pull) = (docker.clone(), image.to_owned(), pull.clone());
             tokio::spawn(async move {
-                let pulled = async { timeout(PULL_TIMEOUT, docker.pull(&image, &login)).await? };
-                let failure = pulled.await.err().map(|error| error.to_string());
+                // Without an ending, every Pod of this image would wait for this pull for ever.
+                let failure = match AssertUnwindSafe(docker.pull(&image, &login)).catch_unwind().await {
+                    Ok(pulled) => pulled.err().map(|error| error.to_string()),
+                    Err(_) => Some("the task that pulled it panicked".into()),
+                };
                 let longer = (last.back_off * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF);
                 let back_off = if failure.is_some() { longer } else { Duration::ZERO };
                 pull.send_replace(Pull { is_under_way: false, ended: Some(Instant::now()), failure, back_off });

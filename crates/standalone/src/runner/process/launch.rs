@@ -21,6 +21,7 @@ use super::{
 use crate::{
     docker::Docker,
     folder::PodFolder,
+    host::ProcessTag,
     runner::{
         Obstacle,
         container::{self, Mapping, volumes},
@@ -85,6 +86,7 @@ pub(super) async fn prepare(
             true => String::new(),
             false => format!("the {} runtime ignores {}", runtime.name(), ignored.join(", ")),
         },
+        process_tag: sandbox.is_none().then(ProcessTag::for_new_pod),
         sandbox,
     })
 }

@@ -1,20 +1,22 @@
-//! The engine's end of a supervisor's socket. An open connection is the proof that the supervisor lives.
+//! The engine's end of a supervisor's socket.
+//!
+//! An open connection proves that the supervisor exists, but not that it works: it may be stopped or stuck. So a
+//! supervisor that has been quiet for a while is probed. Every release answers a new connection with its current
+//! report and takes any line for an order to stop, so a probe is a second connection and not a message.
+//!
+//! Silence is counted in ticks that the engine was awake for, so a pause of the engine is held against no supervisor.
 
-use std::{fs, io, os::fd::OwnedFd, path::PathBuf, process::Stdio, time::Duration};
+use std::{fs, future::pending, io, os::fd::OwnedFd, process::Stdio, time::Duration};
 
-use stadion_api::{
-    names,
-    pod::{ContainerState, Phase, PodStatus, Terminated},
-};
+use stadion_api::names;
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
+    io::{AsyncBufReadExt, BufReader, Lines},
     net::UnixStream,
     process::Command,
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use crate::{
-    account,
-    docker::Docker,
     folder::{self, PodFolder},
     host,
     supervisor::{
@@ -23,18 +25,54 @@ use crate::{
     },
 };
 
-pub struct Link(Lines<BufReader<UnixStream>>);
+const TICK: Duration = Duration::from_secs(1);
+const PROBE_PERIOD: Duration = Duration::from_secs(5);
+/// A supervisor that leaves a probe unanswered for this many ticks is unresponsive.
+const ANSWER_TICKS: u32 = 5;
+/// The same for one that has just been started, perhaps together with hundreds of others.
+const FIRST_ANSWER_TICKS: u32 = 30;
+pub const ANSWER_TIMEOUT: Duration = TICK.saturating_mul(ANSWER_TICKS);
+
+type Connection = Lines<BufReader<UnixStream>>;
+
+pub enum LinkEvent {
+    /// The supervisor works, and this is its newest report. It may be the same as the last.
+    Report(Report),
+    /// Comes at each tick for as long as the supervisor does not answer.
+    Unresponsive,
+    Exited,
+}
+
+pub struct Link {
+    folder: PodFolder,
+    connection: Connection,
+    last_report: Option<Report>,
+    /// The connection whose first line is awaited, if that is not `connection` itself.
+    probe: Option<Connection>,
+    /// The ticks that are left for an answer. `None` while no answer is awaited.
+    ticks_left: Option<u32>,
+    next_tick: Instant,
+}
 
 impl Link {
     /// `None` only if the supervisor is gone. Running out of descriptors, say, proves nothing, so it is waited out.
     pub async fn open(folder: &PodFolder) -> Option<Self> {
         loop {
-            match host::connect(&folder.socket()) {
-                Ok(stream) => return Some(Self(BufReader::new(stream).lines())),
+            match connect(folder) {
+                Ok(connection) => {
+                    return Some(Self {
+                        folder: folder.clone(),
+                        connection,
+                        last_report: None,
+                        probe: None,
+                        ticks_left: Some(ANSWER_TICKS),
+                        next_tick: Instant::now() + TICK,
+                    });
+                }
                 Err(error) if is_absence(&error) => return None,
                 Err(error) => tracing::warn!("cannot reach the supervisor in {}: {error}", folder.0.display()),
             }
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            sleep(TICK).await;
         }
     }
 
@@ -42,20 +80,101 @@ impl Link {
         !host::connect(&folder.socket()).is_err_and(|error| is_absence(&error))
     }
 
-    /// The current status, then each new one, then `None` when the supervisor has exited.
-    pub async fn next_status(&mut self) -> Option<PodStatus> {
+    /// For a supervisor that has just been spawned.
+    pub fn allow_time_to_start(&mut self) {
+        self.ticks_left = Some(FIRST_ANSWER_TICKS);
+    }
+
+    /// The newest report that came over this link, or else the one in the Pod's folder.
+    pub fn last_report(&self) -> Report {
+        self.last_report.clone().or_else(|| self.folder.read_report().ok().flatten()).unwrap_or_default()
+    }
+
+    /// It can be cancelled and called again.
+    pub async fn next(&mut self) -> LinkEvent {
         loop {
-            match serde_json::from_str::<Report>(&self.0.next_line().await.ok()??) {
-                Ok(report) => return Some(report.status),
-                Err(error) => tracing::warn!("a supervisor's report is unreadable: {error}"),
+            tokio::select! {
+                biased;
+                report = next_report(&mut self.connection) => {
+                    let Some(report) = report else { return LinkEvent::Exited };
+                    self.last_report = Some(report);
+                    return self.answered();
+                }
+                has_answered = probe_answer(self.probe.as_mut()) => {
+                    if has_answered {
+                        return self.answered();
+                    }
+                    // It was closed, so the supervisor is probably exiting. If not, it is probed again.
+                    (self.probe, self.ticks_left) = (None, None);
+                }
+                () = sleep_until(self.next_tick) => {
+                    self.next_tick = Instant::now() + TICK;
+                    match self.ticks_left {
+                        None => self.start_probe(),
+                        Some(0 | 1) => return LinkEvent::Unresponsive,
+                        Some(left) => self.ticks_left = Some(left - 1),
+                    }
+                }
             }
         }
     }
 
-    pub async fn order_stop(&mut self, grace_seconds: Option<u64>) {
+    /// The probe's own report is not used, as an older one may yet come on the main connection.
+    fn answered(&mut self) -> LinkEvent {
+        (self.probe, self.ticks_left) = (None, None);
+        // Supervisors that were adopted together must not all be probed together.
+        let jitter = Duration::from_millis(u64::from(uuid::Uuid::new_v4().as_bytes()[0]) * 4);
+        self.next_tick = Instant::now() + PROBE_PERIOD - jitter;
+        LinkEvent::Report(self.last_report())
+    }
+
+    fn start_probe(&mut self) {
+        // A probe that cannot be made says nothing about the supervisor, and is tried again at the next tick.
+        if let Ok(probe) = connect(&self.folder) {
+            (self.probe, self.ticks_left) = (Some(probe), Some(ANSWER_TICKS));
+        }
+    }
+
+    pub fn order_stop(&mut self, grace_seconds: Option<u64>) {
         let line = format!("{}\n", stadion_api::json::encode(&StopOrder { grace_seconds }));
-        // If it cannot be told, it has already exited.
-        let _ = self.0.get_mut().write_all(line.as_bytes()).await;
+        // A supervisor that cannot be told has exited or is unresponsive, and `next` reports both.
+        let _ = host::send_without_waiting(self.connection.get_ref().get_ref(), line.as_bytes());
+        self.next_tick = self.next_tick.min(Instant::now() + TICK);
+    }
+}
+
+/// Asks a supervisor once for its current report. An error says nothing about the supervisor.
+pub async fn probe(folder: &PodFolder) -> io::Result<LinkEvent> {
+    let mut connection = match connect(folder) {
+        Err(error) if is_absence(&error) => return Ok(LinkEvent::Exited),
+        connection => connection?,
+    };
+    for _ in 0..ANSWER_TICKS {
+        if let Ok(report) = timeout(TICK, next_report(&mut connection)).await {
+            return Ok(report.map_or(LinkEvent::Exited, LinkEvent::Report));
+        }
+    }
+    Ok(LinkEvent::Unresponsive)
+}
+
+fn connect(folder: &PodFolder) -> io::Result<Connection> {
+    Ok(BufReader::new(host::connect(&folder.socket())?).lines())
+}
+
+/// `None` once the supervisor has exited.
+async fn next_report(connection: &mut Connection) -> Option<Report> {
+    loop {
+        match serde_json::from_str(&connection.next_line().await.ok()??) {
+            Ok(report) => return Some(report),
+            Err(error) => tracing::warn!("a supervisor's report is unreadable: {error}"),
+        }
+    }
+}
+
+async fn probe_answer(probe: Option<&mut Connection>) -> bool {
+    match probe {
+        Some(probe) => matches!(probe.next_line().await, Ok(Some(_))),
+        None => pending().await,
     }
 }
 
@@ -81,68 +200,4 @@ pub fn spawn_supervisor(folder: &PodFolder, launch: &Launch) -> io::Result<()> {
     })();
     // The launch file marks a Pod as started.
     spawned.map(drop).inspect_err(|_| drop(fs::remove_file(folder.launch())))
-}
-
-/// How a Pod ended, once its supervisor is gone. If that died first, whatever it left running is killed.
-pub fn final_status(folder: &PodFolder, last_known: &PodStatus) -> PodStatus {
-    let report = fs::read(folder.report()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    let Report { mut status, processes } =
-        report.unwrap_or_else(|| Report { status: last_known.clone(), ..Report::default() });
-    if !status.phase.has_ended() {
-        processes.values().for_each(host::ProcessId::kill_group);
-        status.phase = Phase::Failed;
-        status.reason = "SupervisorLost".into();
-        status.message = "its supervisor was killed, or the machine restarted".into();
-        for container in status.init_container_statuses.iter_mut().chain(&mut status.container_statuses) {
-            container.ready = false;
-            if container.state.running.is_some() {
-                let ending =
-                    Terminated { exit_code: 137, reason: "ContainerStatusUnknown".into(), ..Terminated::default() };
-                container.state = ContainerState::terminated(ending);
-            }
-        }
-        status
-            .conditions
-            .iter_mut()
-            .filter(|found| found.r#type == "Ready")
-            .for_each(|ready| ready.status = "False".into());
-    }
-    status
-}
-
-/// Returns false if some may be left, as the container engine does not answer.
-pub async fn remove_containers(folder: &PodFolder) -> bool {
-    let launch = fs::read(folder.launch()).ok().and_then(|bytes| serde_json::from_slice::<Launch>(&bytes).ok());
-    let Some(plan) = launch.and_then(|launch| launch.sandbox).filter(|_| !folder.cleared().exists()) else {
-        return true;
-    };
-    Docker::at(&plan.engine).remove_pod(&plan.pod_uid).await.inspect(|()| drop(fs::write(folder.cleared(), ""))).is_ok()
-}
-
-/// Returns whether nothing of it is left.
-pub async fn stop(folder: &PodFolder, grace_seconds: Option<u64>) -> bool {
-    if let Some(mut link) = Link::open(folder).await {
-        link.order_stop(grace_seconds).await;
-        while link.next_status().await.is_some() {}
-    }
-    final_status(folder, &PodStatus::default());
-    remove_containers(folder).await
-}
-
-pub async fn stop_and_remove(folder: PodFolder) {
-    // The folder is the only record of its containers.
-    while !stop(&folder, None).await {
-        tokio::time::sleep(Duration::from_secs(5)).await;
-    }
-    // Another user's home is outside. Its name is checked, as a game that shares our user could have made the link.
-    let is_ours =
-        |home: &PathBuf| folder.0.file_name().is_some_and(|uid| *home == account::home_of(&uid.to_string_lossy()));
-    for path in folder.home().read_link().ok().filter(is_ours).iter().chain([&folder.0]) {
-        match tokio::fs::remove_dir_all(path).await {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                tracing::warn!("cannot remove {}: {error}", path.display())
-            }
-            _ => {}
-        }
-    }
 }

@@ -1,9 +1,13 @@
 //! Runs each Pod as local processes or containers, under a supervisor of its own that outlives the engine.
 
+mod allocation_check;
 mod environment;
 mod launch;
 mod link;
+mod programs;
+mod stop;
 mod tender;
+mod unresponsive;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -14,7 +18,7 @@ use std::{
     time::Duration,
 };
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt, stream};
 use kube::{Client, runtime::watcher};
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
@@ -26,15 +30,16 @@ use stadion_api::{
     options::{self, Runtime},
     pod::{Node, Pod, Transport},
     remote::{Remote, RemoteError, Seen},
+    tasks::{TaskHealth, Tasks},
 };
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
 };
 
-use self::{link::Link, tender::Tender};
+use self::{allocation_check::AllocationCheck, link::Link, tender::Tender};
 use super::{Kubelet, RUNTIME_LABEL, container::images::Images};
-use crate::{account::Account, folder::DataFolder};
+use crate::{account::Account, descriptors::DescriptorBudget, folder::DataFolder, server::AllocationAdmission};
 
 pub const NODE_NAME: &str = "local";
 /// A supervisor that does not answer must not keep the engine from starting.
@@ -63,6 +68,7 @@ struct Machine {
     runtime: Runtime,
     sockets: Vec<PathBuf>,
     images: Images,
+    descriptors: DescriptorBudget,
 }
 
 pub struct Settings {
@@ -72,12 +78,25 @@ pub struct Settings {
     pub runtime: Runtime,
     /// Where a container engine may be.
     pub sockets: Vec<PathBuf>,
+    pub descriptors: DescriptorBudget,
 }
 
 /// Once it has been dropped no further game starts, and those that run keep running.
 pub struct Runner {
     machine: Arc<Machine>,
-    _tasks: JoinSet<()>,
+    allocation_check: Arc<AllocationCheck>,
+    _tasks: Tasks,
+}
+
+impl Runner {
+    /// For the API server, so that it stores no allocation of a game that is known to have died.
+    pub fn allocation_admission(&self) -> AllocationAdmission {
+        let check = self.allocation_check.clone();
+        Box::new(move |key, version| {
+            let check = check.clone();
+            async move { check.admits(&key, &version).await }.boxed()
+        })
+    }
 }
 
 impl Drop for Runner {
@@ -87,27 +106,14 @@ impl Drop for Runner {
 }
 
 /// Returns once the Pods of an earlier run have been adopted, or reported as ended.
-pub async fn start(client: &Client, folder: &DataFolder, address: &str) -> Result<Runner, StartError> {
-    start_as(client, folder, address, None).await
-}
-
-/// The same, with new games run as another user.
-pub async fn start_as(
-    client: &Client,
-    folder: &DataFolder,
-    address: &str,
-    run_as: Option<Account>,
-) -> Result<Runner, StartError> {
-    start_with(client, folder, address, Settings { run_as, runtime: Runtime::Process, sockets: Vec::new() }).await
-}
-
-pub async fn start_with(
+pub async fn start(
     client: &Client,
     folder: &DataFolder,
     address: &str,
     settings: Settings,
+    health: &TaskHealth,
 ) -> Result<Runner, StartError> {
-    let Settings { run_as, runtime, sockets } = settings;
+    let Settings { run_as, runtime, sockets, descriptors } = settings;
     let kubelet = Kubelet::new(client, runtime.name(), address);
     kubelet.clear_other_runtimes(client).await?;
     kubelet.register_node(NODE_NAME, &serde_json::json!({})).await;
@@ -127,18 +133,20 @@ pub async fn start_with(
         runtime,
         sockets,
         images: Images::default(),
+        descriptors,
     });
     // It carries nothing: it closes when every holder has dropped its sender.
     let (adopting, mut adopted) = mpsc::channel(1);
-    let mut tasks = JoinSet::new();
-    tasks.spawn(
-        Dispatcher { machine: machine.clone(), tenders: HashMap::new(), tasks: JoinSet::new() }
-            .run(folder.pod_uids()?, adopting),
-    );
+    let mut tasks = Tasks::reporting_to(health);
+    let dispatcher = Dispatcher { machine: machine.clone(), tenders: HashMap::new(), tasks: JoinSet::new() };
+    tasks.spawn("Pod runner", dispatcher.run(folder.pod_uids()?, adopting));
+    let allocation_check = Arc::new(AllocationCheck::new(client, folder));
+    let check = allocation_check.clone();
+    tasks.spawn("pause detection", async move { check.watch_clock().await });
     if tokio::time::timeout(ADOPTION_TIMEOUT, adopted.recv()).await.is_err() {
         tracing::warn!("some supervisors have not answered within {ADOPTION_TIMEOUT:?}");
     }
-    Ok(Runner { machine, _tasks: tasks })
+    Ok(Runner { machine, allocation_check, _tasks: tasks })
 }
 
 /// Gives each Pod a task, and passes its changes on. Dropping a Pod's sender tells the task that it is gone.
@@ -152,7 +160,16 @@ impl Dispatcher {
     async fn run(mut self, mut folders: Vec<String>, adopting: mpsc::Sender<()>) {
         let mut changes = pin!(Remote::<Pod>::new(&self.machine.client).watch("", watcher::Config::default()));
         let (mut listed, mut unreadable, mut adopting) = (Vec::<Pod>::new(), HashSet::new(), Some(adopting));
-        while let Some(change) = changes.next().await {
+        loop {
+            let change = tokio::select! {
+                change = changes.next() => change,
+                Some(ended) = self.tasks.join_next() => {
+                    // Its Pod would have no one to report on it or stop it. The next engine adopts the Pod.
+                    ended.expect("a Pod's task does not panic");
+                    continue;
+                }
+            };
+            let Some(change) = change else { return };
             match change {
                 Seen::ListStarted => (listed, unreadable) = Default::default(),
                 Seen::Listed(pod) => listed.push(pod),
@@ -162,7 +179,7 @@ impl Dispatcher {
                     self.tenders.retain(|key, _| keys.contains(key) || unreadable.contains(key));
                     let uids: HashSet<_> = listed.iter().map(Object::uid).collect();
                     for uid in folders.drain(..).filter(|uid| !uids.contains(uid.as_str()) && unreadable.is_empty()) {
-                        self.tasks.spawn(link::stop_and_remove(self.machine.folder.pod(&uid)));
+                        self.tasks.spawn(stop::stop_and_remove(self.machine.folder.pod(&uid)));
                     }
                     // Pods that already run take their ports back before new ones ask.
                     listed.sort_by_key(|pod| pod.spec.node_name.is_empty());
@@ -172,7 +189,6 @@ impl Dispatcher {
                 Seen::Changed(pod) => self.pass_on(pod, None),
                 Seen::Deleted { key, .. } => drop(self.tenders.remove(&key)),
             }
-            while self.tasks.try_join_next().is_some() {}
         }
     }
 
@@ -216,7 +232,8 @@ pub fn count_running(folder: &DataFolder) -> io::Result<usize> {
 /// Stops every Pod of this folder and waits for them, within `grace` or else each one's own grace period.
 pub async fn stop_all(folder: &DataFolder, grace: Option<u64>) -> io::Result<()> {
     let pods: Vec<_> = folder.pod_uids()?.iter().map(|uid| folder.pod(uid)).collect();
-    let stopped = futures::future::join_all(pods.iter().map(|pod| link::stop(pod, grace))).await;
+    let stops = pods.into_iter().map(|pod| async move { stop::stop(&pod, grace).await });
+    let stopped: Vec<bool> = stream::iter(stops).buffer_unordered(DescriptorBudget::max_links()).collect().await;
     match stopped.iter().filter(|is_gone| !**is_gone).count() {
         0 => Ok(()),
         left => Err(io::Error::other(format!(

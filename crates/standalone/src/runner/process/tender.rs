@@ -1,7 +1,8 @@
 //! One Pod, from finding it ports to removing its folder.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use stadion_api::{
     meta::{Key, Object},
     names,
@@ -15,12 +16,17 @@ use tokio::{
 
 use super::{
     Machine, NODE_NAME, launch,
-    link::{self, Link},
+    link::{self, Link, LinkEvent},
+    programs::Programs,
+    stop::{self, Ending, Stopping, SupervisorEnd},
+    unresponsive,
 };
 use crate::{
+    descriptors::PodShare,
     folder::PodFolder,
     host,
     runner::{Obstacle, container::Mapping},
+    supervisor::protocol::Report,
 };
 
 /// How often a Pod that cannot start looks again: its port or its ConfigMap may have turned up.
@@ -34,35 +40,40 @@ pub struct Tender {
     folder: PodFolder,
     reported: PodStatus,
     adopting: Option<mpsc::Sender<()>>,
+    /// Held while the Pod has a supervisor.
+    descriptors: Option<PodShare>,
 }
 
 impl Tender {
     pub fn new(machine: Arc<Machine>, versions: watch::Receiver<Arc<Pod>>, adopting: Option<mpsc::Sender<()>>) -> Self {
         let pod = versions.borrow().clone();
-        let tender = Self {
+        let mut tender = Self {
             folder: machine.folder.pod(pod.uid()),
             reported: pod.status.clone(),
             machine,
             pod,
             versions,
             adopting,
+            descriptors: None,
         };
         if tender.has_started() && !tender.reported.phase.has_ended() {
             tender.machine.ports.lock().extend(tender.ports().into_iter().map(|port| (port, tender.pod.uid().into())));
+            tender.descriptors = Some(tender.machine.descriptors.share_for_running_pod());
         }
         tender
     }
 
     pub async fn run(mut self) {
-        if self.has_started() || self.start().await {
-            self.follow().await;
+        let is_new = !self.has_started();
+        if !is_new || self.start().await {
+            self.follow(is_new).await;
         }
-        self.adopting = None;
+        (self.adopting, self.descriptors) = (None, None);
         self.machine.ports.lock().retain(|_, uid| uid != self.pod.uid());
         if self.versions.wait_for(|pod| pod.is_deleting()).await.is_ok() {
             self.machine.kubelet.remove(&self.pod).await;
         }
-        link::stop_and_remove(self.folder).await;
+        stop::stop_and_remove(self.folder).await;
     }
 
     fn has_started(&self) -> bool {
@@ -136,14 +147,19 @@ impl Tender {
         Ok(())
     }
 
-    async fn launch(&self, since: Instant) -> Result<(), Obstacle> {
-        let launch = launch::prepare(&self.machine, &self.pod, &self.folder, since).await?;
+    async fn launch(&mut self, since: Instant) -> Result<(), Obstacle> {
+        let share = self.machine.descriptors.share_for_new_pod();
+        let share = share.map_err(|shortage| Obstacle::new("", "TooManyOpenFiles", shortage))?;
+        // This reads what a user wrote. If a panic stopped the engine, the same Pod would stop every later one too.
+        let prepared = AssertUnwindSafe(launch::prepare(&self.machine, &self.pod, &self.folder, since)).catch_unwind();
+        let launch = prepared.await.map_err(|_| Obstacle::general("Stadion panicked while it read the Pod"))??;
         let may_start = self.machine.may_start.read();
         if !*may_start {
             return Err(Obstacle::general("the engine is stopping"));
         }
         link::spawn_supervisor(&self.folder, &launch)
             .map_err(|error| Obstacle::general(format!("cannot start a supervisor: {error}")))?;
+        self.descriptors = Some(share);
         if !launch.notice.is_empty() {
             self.machine.events.warning(&*self.pod, "Ignored", launch.notice);
         }
@@ -160,31 +176,73 @@ impl Tender {
         tokio::time::timeout(RECHECK_PERIOD, self.versions.wait_for(|pod| pod.is_deleting())).await.is_err()
     }
 
-    /// Passes statuses one way and the order to stop the other, until the supervisor exits.
-    async fn follow(&mut self) {
-        if let Some(mut link) = Link::open(&self.folder).await {
-            let mut exists = true;
-            self.versions.mark_changed();
-            loop {
-                tokio::select! {
-                    status = link.next_status() => {
-                        let Some(status) = status else { break };
-                        self.report(status).await;
-                        self.adopting = None;
-                    }
-                    change = self.versions.changed(), if exists => {
-                        exists = change.is_ok();
-                        let grace = self.versions.borrow().metadata.deletion_grace_period_seconds;
-                        if self.is_unwanted() {
-                            link.order_stop(grace.map(i64::unsigned_abs)).await;
-                        }
-                    }
+    /// Reports on the Pod until it has ended, and then kills whatever is left of it.
+    async fn follow(&mut self, is_new: bool) {
+        let (end, processes) = match Link::open(&self.folder).await {
+            Some(mut link) => {
+                if is_new {
+                    link.allow_time_to_start();
                 }
+                (self.relay(&mut link).await, link.last_report().processes)
             }
-        }
-        self.report(link::final_status(&self.folder, &self.reported)).await;
+            None => (SupervisorEnd::Exited, BTreeMap::new()),
+        };
+        let ending = Ending::read(&self.folder, Report { status: self.reported.clone(), processes }, end).await;
+        self.report(ending.status().clone()).await;
         self.adopting = None;
-        link::remove_containers(&self.folder).await;
+        ending.clear_up(&self.folder).await;
+    }
+
+    /// Passes statuses one way and the order to stop the other, until the supervisor exits or must be killed.
+    async fn relay(&mut self, link: &mut Link) -> SupervisorEnd {
+        let mut stopping: Option<Stopping> = None;
+        let mut exists = true;
+        self.versions.mark_changed();
+        loop {
+            let event = tokio::select! {
+                event = link.next() => event,
+                change = self.versions.changed(), if exists => {
+                    exists = change.is_ok();
+                    if self.is_unwanted() {
+                        let grace = self.versions.borrow().metadata.deletion_grace_period_seconds;
+                        stopping = Some(Stopping::order(link, &self.folder, grace.map(i64::unsigned_abs), stopping));
+                    }
+                    continue;
+                }
+            };
+            let gives_up = match event {
+                LinkEvent::Exited => return SupervisorEnd::Exited,
+                LinkEvent::Report(report) => {
+                    self.report(report.status).await;
+                    if unresponsive::has_sdk_server_failed(&self.reported) {
+                        self.retire_if_idle(unresponsive::SDK_SERVER_MESSAGE).await;
+                    }
+                    stopping.as_ref().is_some_and(Stopping::is_overdue)
+                }
+                LinkEvent::Unresponsive => self.stand_in(&link.last_report(), stopping.as_mut()).await,
+            };
+            if gives_up {
+                return SupervisorEnd::Abandoned;
+            }
+            self.adopting = None;
+        }
+    }
+
+    /// Does what an unresponsive supervisor should have. Returns whether the Pod is over.
+    async fn stand_in(&mut self, report: &Report, stopping: Option<&mut Stopping>) -> bool {
+        self.report(unresponsive::status_with_reason(self.reported.clone())).await;
+        self.retire_if_idle(unresponsive::SUPERVISOR_MESSAGE).await;
+        let programs = Programs { folder: &self.folder, report };
+        match stopping {
+            Some(stopping) => stopping.advance_without_supervisor(&programs).await,
+            None => programs.has_ended(self.pod.annotation(names::CONTAINER_ANNOTATION)).await,
+        }
+    }
+
+    async fn retire_if_idle(&self, reason: &str) {
+        if let Err(error) = unresponsive::retire_if_idle(&self.machine.client, &self.pod, reason).await {
+            tracing::debug!(pod = %self.pod.key(), "its server will be looked at again: {error}");
+        }
     }
 
     async fn report(&mut self, status: PodStatus) {

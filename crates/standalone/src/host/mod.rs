@@ -1,5 +1,7 @@
 //! Everything that is particular to Linux.
 
+mod processes;
+
 use std::{
     fs::{self, File},
     io::{self, IoSlice, IoSliceMut},
@@ -13,51 +15,22 @@ use std::{
 };
 
 use rustix::{
-    net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags},
-    process::{Pid, Resource, Rlimit, Signal},
+    io::Errno,
+    net::{
+        AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+        SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+    },
+    process::{Resource, Rlimit},
 };
-use serde::{Deserialize, Serialize};
 use stadion_api::pod::Transport;
+
+pub use self::processes::{ProcessId, ProcessTag};
+pub(crate) use self::processes::{
+    Stat, adopt_orphans, descendants, find_by_command, kill_all, processes_of_pod, reap_children_except, signal_group,
+};
 
 /// This very program, even after its file has been replaced by an upgrade.
 pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
-
-/// Names one process for ever: ids are reused, but never with the same start time on the same boot.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ProcessId {
-    pub pid: i32,
-    started: u64,
-    boot: String,
-}
-
-impl ProcessId {
-    pub fn of(pid: u32) -> io::Result<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat"))?;
-        // The start time is the 22nd field. The 2nd is a name in brackets, which may hold anything.
-        let started =
-            String::from_utf8_lossy(&stat).rsplit(')').next().and_then(|rest| rest.split(' ').nth(20)?.parse().ok());
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().into();
-        Ok(Self { pid: pid as i32, started: started.ok_or(io::ErrorKind::InvalidData)?, boot })
-    }
-
-    fn if_alive(&self) -> Option<Pid> {
-        Pid::from_raw(self.pid).filter(|_| Self::of(self.pid as u32).is_ok_and(|now| now == *self))
-    }
-
-    pub fn interrupt(&self) -> io::Result<()> {
-        self.if_alive().map_or(Ok(()), |pid| Ok(rustix::process::kill_process(pid, Signal::INT)?))
-    }
-
-    /// Kills the process and the group that it leads.
-    pub(crate) fn kill_group(&self) {
-        self.if_alive().inspect(|pid| signal_group(*pid, Signal::KILL));
-    }
-}
-
-pub(crate) fn signal_group(leader: Pid, signal: Signal) {
-    // The only failure is a group that is already empty.
-    let _ = rustix::process::kill_process_group(leader, signal);
-}
 
 /// How many processes the kernel has killed for want of memory since it booted.
 pub(crate) fn out_of_memory_kills() -> Option<u64> {
@@ -93,10 +66,17 @@ pub(crate) fn listen(path: &Path) -> io::Result<UnixListener> {
     Ok(listener)
 }
 
+/// Fails at once if the listener's backlog is full, where a blocking connect would hold up the thread.
 pub(crate) fn connect(path: &Path) -> io::Result<tokio::net::UnixStream> {
-    let stream = by_short_path(path, UnixStream::connect)?;
-    stream.set_nonblocking(true)?;
-    tokio::net::UnixStream::from_std(stream)
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+    by_short_path(path, |path| Ok(rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?))?;
+    tokio::net::UnixStream::from_std(socket.into())
+}
+
+/// Sends a short message, or fails if the other end has left so much unread that it does not fit.
+pub(crate) fn send_without_waiting(socket: impl AsFd, message: &[u8]) -> io::Result<()> {
+    Ok(rustix::net::send(socket, message, SendFlags::NOSIGNAL | SendFlags::DONTWAIT).map(drop)?)
 }
 
 /// Sends an open file to the other end, with one byte.
@@ -143,6 +123,14 @@ pub fn free_disk_bytes(path: &Path) -> io::Result<u64> {
 pub fn raise_open_file_limit() -> io::Result<()> {
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     Ok(rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
+}
+
+pub(crate) fn open_file_limit() -> usize {
+    rustix::process::getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize)
+}
+
+pub(crate) fn is_out_of_descriptors(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }
 
 pub(crate) fn memory_bytes() -> u64 {

@@ -1,0 +1,129 @@
+//! A supervisor, or the engine, is stopped with SIGSTOP.
+
+use std::{fs, time::Duration};
+
+use futures::future::join_all;
+use kube::api::DeleteParams;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use stadion_api::{
+    game_server::{GameServer, State},
+    kinds::Kind,
+    meta::Object,
+    pod::Pod,
+};
+use tokio::time::sleep;
+
+use crate::{
+    game_pid, is_running, process_stat,
+    support::{Engine, Space, demo_game, fleet, game_server, talk, until, with_option},
+};
+
+fn signal(pid: i32, signal: Signal) {
+    kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
+}
+
+struct Processes {
+    game: i32,
+    supervisor: i32,
+}
+
+async fn start_server(space: &Space, name: &str, state: State) -> Processes {
+    let mut server = game_server(name, demo_game(&[]));
+    server["metadata"]["labels"] = json!({"name": name});
+    space.create(server).await;
+    space.server_in(name, State::Ready).await;
+    if state == State::Allocated {
+        space.allocate(named(name)).await;
+    }
+    let game = game_pid(space, name).await;
+    Processes { game, supervisor: process_stat(game).unwrap()[1].parse().unwrap() }
+}
+
+fn named(name: &str) -> Value {
+    json!({"selectors": [{"matchLabels": {"name": name}}]})
+}
+
+/// Makes the Pod's folder like that of a release which tagged no processes.
+async fn remove_process_tag(engine: &Engine, space: &Space, name: &str) {
+    let path = engine.data().join("pods").join(space.get::<Pod>(name).await.unwrap().uid()).join("launch.json");
+    let mut launch: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    launch.as_object_mut().unwrap().remove("process_tag").unwrap();
+    fs::write(path, launch.to_string()).unwrap();
+}
+
+#[tokio::test]
+async fn under_stopped_supervisors_dead_and_idle_servers_are_retired_and_matches_go_on() {
+    let engine = Engine::start(&[]);
+    let space = Space::of(&engine).await;
+    let (dead, dead_in_match, idle, playing) = tokio::join!(
+        start_server(&space, "dead", State::Ready),
+        start_server(&space, "dead-in-match", State::Allocated),
+        start_server(&space, "idle", State::Ready),
+        start_server(&space, "playing", State::Allocated),
+    );
+    remove_process_tag(&engine, &space, "dead-in-match").await;
+    for server in [&dead, &dead_in_match, &idle, &playing] {
+        signal(server.supervisor, Signal::STOP);
+    }
+    signal(dead.game, Signal::KILL);
+    signal(dead_in_match.game, Signal::KILL);
+
+    assert_eq!(space.request(named("dead")).await.game_server_name, "");
+    for name in ["dead", "dead-in-match", "idle"] {
+        space.server_in(name, State::Unhealthy).await;
+    }
+    for name in ["dead", "dead-in-match", "idle"] {
+        space.delete(Kind::GameServer, name, DeleteParams::default()).await;
+    }
+    for (name, server) in [("dead", dead), ("dead-in-match", dead_in_match), ("idle", idle)] {
+        space.wait_gone(Kind::GameServer, name).await;
+        assert_eq!([server.game, server.supervisor].map(is_running), [false, false], "{name}");
+    }
+
+    let says_why = |pod: &Pod| pod.status.conditions.iter().any(|found| found.reason == "SupervisorUnresponsive");
+    space.wait_for("playing", "says that its supervisor does not answer", says_why).await;
+    assert_eq!(talk(&space.server_in("playing", State::Allocated).await, "hi").await, "playing: hi");
+    signal(playing.supervisor, Signal::CONT);
+    space.wait_for("playing", "has recovered", |pod: &Pod| !says_why(pod)).await;
+    assert_eq!(space.get::<GameServer>("playing").await.unwrap().status.state, State::Allocated);
+}
+
+#[tokio::test]
+async fn down_finishes_though_the_engine_and_a_supervisor_are_stopped() {
+    let engine = Engine::start(&[]);
+    let space = Space::of(&engine).await;
+    let server = start_server(&space, "solo", State::Allocated).await;
+    remove_process_tag(&engine, &space, "solo").await;
+    signal(server.supervisor, Signal::STOP);
+    engine.nudge(Signal::STOP);
+    assert!(engine.run("down").success().contains("Stopped the engine and 1 game server(s)"));
+    assert_eq!([server.game, server.supervisor].map(is_running), [false, false]);
+}
+
+#[tokio::test]
+async fn callers_who_waited_for_a_stopped_engine_get_no_server_that_died_meanwhile() {
+    let engine = Engine::start(&[]);
+    let space = Space::of(&engine).await;
+    space.create(fleet("arena", 4, demo_game(&[]))).await;
+    let servers = space.fleet_has("arena", 4, 0).await;
+    let games = join_all(servers.iter().map(|server| game_pid(&space, server.name()))).await;
+    let supervisor_of_second = process_stat(games[1]).unwrap()[1].parse().unwrap();
+
+    engine.nudge(Signal::STOP);
+    signal(games[0], Signal::KILL);
+    signal(supervisor_of_second, Signal::KILL);
+    talk(&servers[2], "CRASH").await;
+    until("the games are dead", async || !is_running(games[0]) && !is_running(games[2])).await;
+    let callers = join_all((0..4).map(|_| space.request(with_option(json!({}), "wait", "25s"))));
+    let resume = async {
+        sleep(Duration::from_secs(3)).await;
+        engine.nudge(Signal::CONT);
+    };
+    let (answers, ()) = tokio::join!(callers, resume);
+
+    // A Fleet counts its matches among its replicas, so there is a server for each caller.
+    let given: Vec<_> = answers.iter().map(|answer| answer.game_server_name.as_str()).collect();
+    assert!(given.contains(&servers[3].name()) && !given.contains(&""), "{given:?}");
+    assert!(servers[..3].iter().all(|dead| !given.contains(&dead.name())), "{given:?}");
+}
