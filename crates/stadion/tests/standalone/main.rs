@@ -20,6 +20,7 @@ mod options;
 mod pauses;
 mod processes;
 mod released_components;
+mod released_supervisor;
 mod restarts;
 mod sdk;
 mod sdk_server;
