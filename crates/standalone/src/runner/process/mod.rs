@@ -26,7 +26,7 @@ use stadion_api::{
     events::Recorder,
     json::items,
     kinds::Kind,
-    meta::{Key, Object},
+    meta::{Key, Object, Time},
     options::{self, Runtime},
     pod::{Node, Pod, Transport},
     remote::{Remote, RemoteError, Seen},
@@ -149,7 +149,10 @@ pub async fn start(
     Ok(Runner { machine, allocation_check, _tasks: tasks })
 }
 
-/// Gives each Pod a task, and passes its changes on. Dropping a Pod's sender tells the task that it is gone.
+/// Gives each Pod a task, and passes its changes on.
+///
+/// A Pod that is gone is passed on as one that is being deleted. A closed channel must never mean that, as every
+/// channel closes when the engine stops, a moment before the tasks do.
 struct Dispatcher {
     machine: Arc<Machine>,
     tenders: HashMap<Key, watch::Sender<Arc<Pod>>>,
@@ -176,18 +179,19 @@ impl Dispatcher {
                 Seen::Unreadable(key) => drop(unreadable.insert(key)),
                 Seen::ListEnded => {
                     let keys: HashSet<_> = listed.iter().map(Object::key).collect();
-                    self.tenders.retain(|key, _| keys.contains(key) || unreadable.contains(key));
+                    let gone = self.tenders.extract_if(|key, _| !keys.contains(key) && !unreadable.contains(key));
+                    gone.for_each(|(_, tender)| mark_deleted(tender));
                     let uids: HashSet<_> = listed.iter().map(Object::uid).collect();
                     for uid in folders.drain(..).filter(|uid| !uids.contains(uid.as_str()) && unreadable.is_empty()) {
                         self.tasks.spawn(stop::stop_and_remove(self.machine.folder.pod(&uid)));
                     }
-                    // Pods that already run take their ports back before new ones ask.
-                    listed.sort_by_key(|pod| pod.spec.node_name.is_empty());
+                    // Pods that already run take their ports and descriptors back before new ones ask.
+                    listed.sort_by_cached_key(|pod| !self.machine.folder.pod(pod.uid()).launch().exists());
                     listed.drain(..).for_each(|pod| self.pass_on(pod, adopting.clone()));
                     adopting = None;
                 }
                 Seen::Changed(pod) => self.pass_on(pod, None),
-                Seen::Deleted { key, .. } => drop(self.tenders.remove(&key)),
+                Seen::Deleted { key, .. } => self.tenders.remove(&key).into_iter().for_each(mark_deleted),
             }
         }
     }
@@ -199,10 +203,17 @@ impl Dispatcher {
             None => {
                 let (sender, versions) = watch::channel(pod);
                 self.tasks.spawn(Tender::new(self.machine.clone(), versions, adopting).run());
-                self.tenders.insert(key, sender);
+                // An earlier Pod of this name is gone.
+                self.tenders.insert(key, sender).into_iter().for_each(mark_deleted);
             }
         }
     }
+}
+
+fn mark_deleted(tender: watch::Sender<Arc<Pod>>) {
+    tender.send_modify(|pod| {
+        Arc::make_mut(pod).metadata.deletion_timestamp.get_or_insert(Time(jiff::Timestamp::now()));
+    });
 }
 
 /// The runtime of the last `up`, if a Fleet or server that names none could be broken by a change.

@@ -72,8 +72,8 @@ impl Tender {
         self.machine.ports.lock().retain(|_, uid| uid != self.pod.uid());
         if self.versions.wait_for(|pod| pod.is_deleting()).await.is_ok() {
             self.machine.kubelet.remove(&self.pod).await;
+            stop::stop_and_remove(self.folder).await;
         }
-        stop::stop_and_remove(self.folder).await;
     }
 
     fn has_started(&self) -> bool {
@@ -84,7 +84,7 @@ impl Tender {
         mappings(&self.pod).into_iter().map(|port| (port.outer, port.transport)).collect()
     }
 
-    /// Returns false if the Pod is deleted before it can start.
+    /// Returns false if the Pod is deleted, or the engine stops, before the Pod can start.
     async fn start(&mut self) -> bool {
         self.adopting = None;
         while let Err(message) = self.check_node().await.and_then(|()| self.find_room()) {
@@ -108,13 +108,15 @@ impl Tender {
                 },
                 ..ContainerStatus::default()
             };
-            self.wait_as(PodStatus {
+            let status = PodStatus {
                 conditions: vec![Condition::new("PodScheduled", true)],
                 init_container_statuses: self.pod.spec.init_containers.iter().map(waiting).collect(),
                 container_statuses: self.pod.spec.containers.iter().map(waiting).collect(),
                 ..PodStatus::default()
-            })
-            .await;
+            };
+            if !self.wait_as(status).await {
+                break;
+            }
         }
         false
     }
@@ -167,10 +169,10 @@ impl Tender {
     }
 
     fn is_unwanted(&self) -> bool {
-        self.versions.has_changed().is_err() || self.versions.borrow().is_deleting()
+        self.versions.borrow().is_deleting()
     }
 
-    /// Reports why the Pod waits, and pauses. Returns whether it is still wanted.
+    /// Reports why the Pod waits, and pauses. Returns whether to try again.
     async fn wait_as(&mut self, status: PodStatus) -> bool {
         self.report(status).await;
         tokio::time::timeout(RECHECK_PERIOD, self.versions.wait_for(|pod| pod.is_deleting())).await.is_err()
@@ -196,13 +198,13 @@ impl Tender {
     /// Passes statuses one way and the order to stop the other, until the supervisor exits or must be killed.
     async fn relay(&mut self, link: &mut Link) -> SupervisorEnd {
         let mut stopping: Option<Stopping> = None;
-        let mut exists = true;
+        let mut engine_runs = true;
         self.versions.mark_changed();
         loop {
             let event = tokio::select! {
                 event = link.next() => event,
-                change = self.versions.changed(), if exists => {
-                    exists = change.is_ok();
+                change = self.versions.changed(), if engine_runs => {
+                    engine_runs = change.is_ok();
                     if self.is_unwanted() {
                         let grace = self.versions.borrow().metadata.deletion_grace_period_seconds;
                         stopping = Some(Stopping::order(link, &self.folder, grace.map(i64::unsigned_abs), stopping));
@@ -292,4 +294,54 @@ fn trouble(status: &PodStatus) -> Option<String> {
     let unmet = status.conditions.iter().find(|condition| !condition.message.is_empty());
     let mut containers = status.container_statuses.iter().chain(&status.init_container_statuses);
     unmet.map(|condition| condition.message.clone()).or_else(|| containers.find_map(of_container))
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::RwLock;
+    use serde_json::json;
+    use stadion_api::{events::Recorder, gates::Gates, options::Runtime};
+    use tokio::{io::AsyncReadExt, net::UnixListener};
+
+    use super::*;
+    use crate::{
+        folder::{DataFolder, create_private_folder},
+        runner::Kubelet,
+        server::ApiServer,
+    };
+
+    #[tokio::test]
+    async fn an_engine_that_stops_orders_no_pod_to_stop() {
+        let (server, data) = (ApiServer::in_memory(Gates::default()).await, tempfile::tempdir().unwrap());
+        let client = server.client();
+        let machine = Machine {
+            kubelet: Kubelet::new(&client, "process", "127.0.0.1"),
+            events: Recorder::start(&client, "test"),
+            client,
+            folder: DataFolder::new(data.path()).unwrap(),
+            start_folder: data.path().into(),
+            ports: Default::default(),
+            may_start: RwLock::new(true),
+            run_as: None,
+            runtime: Runtime::Process,
+            sockets: Vec::new(),
+            images: Default::default(),
+            descriptors: Default::default(),
+        };
+        let folder = machine.folder.pod("uid");
+        create_private_folder(&folder.0).unwrap();
+        let socket = UnixListener::from_std(host::listen(&folder.socket()).unwrap()).unwrap();
+        let pod =
+            json!({"metadata": {"namespace": "default", "name": "solo", "uid": "uid"}, "status": {"phase": "Running"}});
+        let (dispatcher, versions) = watch::channel(Arc::new(serde_json::from_value(pod).unwrap()));
+        drop(dispatcher);
+
+        let supervisor = async move {
+            let (mut link, _) = socket.accept().await.unwrap();
+            tokio::time::timeout(Duration::from_millis(200), link.read_u8()).await.is_ok()
+        };
+        let ((), got_an_order) = tokio::join!(Tender::new(Arc::new(machine), versions, None).run(), supervisor);
+        assert!(!got_an_order);
+        assert!(folder.0.exists());
+    }
 }
