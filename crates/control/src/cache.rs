@@ -1,6 +1,10 @@
 //! The newest known version of every object of one kind, from its watch and from the replies to our own writes.
 //!
 //! Without the replies, a lagging watch would make controllers create the same deficit twice.
+//!
+//! Between listings, the higher revision wins. A listing replaces whatever is here, because a store that was restored
+//! from a backup has lower revisions. The watch lists again when it suspects a restore, and so does the cache when a
+//! reply is older than what it knew before it asked.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -9,6 +13,7 @@ use kube::{Client, api::DeleteParams, runtime::watcher};
 use parking_lot::Mutex;
 use serde_json::Value;
 use stadion_api::{
+    backoff::Backoff,
     hash::{HashMap, HashSet},
     meta::{Key, Object},
     remote::{Remote, RemoteError, Seen},
@@ -16,7 +21,7 @@ use stadion_api::{
 };
 use tokio::sync::{Notify, watch};
 
-const DOUBT_DELAY: Duration = Duration::from_secs(1);
+const RECHECK_DELAYS: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
 
 /// Told of each change as (key, old, new), under the cache's lock: it must be quick and must not call a cache.
 type Listener<K> = Box<dyn FnMut(&Key, Option<&Arc<K>>, Option<&Arc<K>>) + Send>;
@@ -34,7 +39,7 @@ struct Contents<K> {
     doubted: HashSet<Key>,
 }
 
-impl<K: Object> Contents<K> {
+impl<K: Object + PartialEq> Contents<K> {
     fn set(&mut self, key: Key, new: Option<Arc<K>>) {
         self.unlisted.remove(&key);
         let old = match &new {
@@ -66,9 +71,10 @@ impl<K: Object> Contents<K> {
             Seen::Listed(object) | Seen::Changed(object) => {
                 let (key, revision) = (object.key(), object.revision());
                 self.watched_revision = self.watched_revision.max(revision);
-                // A listing may go back in time: the store can be restored from a backup.
+                // A restored store may have an older version, or another one under the same revision.
                 let is_relisted = self.unlisted.remove(&key);
-                if self.revision_of(&key).is_none_or(|known| revision > known || (is_relisted && revision < known)) {
+                let replaces = |known: &Arc<K>| revision > known.revision() || (is_relisted && **known != object);
+                if self.objects.get(&key).is_none_or(replaces) {
                     self.set(key, Some(Arc::new(object)));
                 }
             }
@@ -108,40 +114,64 @@ pub struct Cache<K> {
     contents: Arc<Mutex<Contents<K>>>,
     is_filled: watch::Receiver<bool>,
     has_doubts: Arc<Notify>,
+    needs_listing: Arc<Notify>,
 }
 
-impl<K: Object> Cache<K> {
+/// What the cache knew when a call was sent.
+struct Asked {
+    listings_ended: u64,
+    /// A reply with a lower revision proves that the store has gone back in time.
+    least_revision: u64,
+}
+
+impl<K: Object + PartialEq> Cache<K> {
     pub fn start(client: &Client, config: watcher::Config, tasks: &mut Tasks) -> Self {
         let (filled, is_filled) = watch::channel(false);
-        let cache =
-            Self { remote: Remote::new(client), contents: Arc::default(), is_filled, has_doubts: Arc::default() };
-        let (events, contents) = (cache.remote.watch("", config), cache.contents.clone());
-        tasks.spawn("watch", async move {
-            let mut events = pin!(events);
+        let cache = Self {
+            remote: Remote::new(client),
+            contents: Arc::default(),
+            is_filled,
+            has_doubts: Arc::default(),
+            needs_listing: Arc::default(),
+        };
+        // A watch is woken at least at each renewal, so one that is not has stalled.
+        let (health, follow) = (tasks.health().clone(), cache.clone().follow(config, filled));
+        tasks.spawn("watch", async move { health.track("watch", follow).await });
+        tasks.spawn("cache rechecks", cache.clone().settle_doubts());
+        cache
+    }
+
+    async fn follow(self, config: watcher::Config, filled: watch::Sender<bool>) {
+        loop {
+            let mut events = pin!(self.remote.watch("", config.clone()).take_until(self.needs_listing.notified()));
             while let Some(event) = events.next().await {
                 let ends_listing = matches!(event, Seen::ListEnded);
-                contents.lock().take_event(event);
+                self.contents.lock().take_event(event);
                 if ends_listing {
                     filled.send_replace(true);
                 }
                 tokio::task::consume_budget().await;
             }
-        });
-        tasks.spawn("cache rechecks", cache.clone().settle_doubts());
-        cache
+        }
     }
 
     async fn settle_doubts(self) {
+        let mut backoff = RECHECK_DELAYS;
         loop {
             self.has_doubts.notified().await;
-            tokio::time::sleep(DOUBT_DELAY).await;
+            backoff.wait().await;
             let doubted = std::mem::take(&mut self.contents.lock().doubted);
+            let mut is_settled = true;
             for key in doubted {
                 let is_listing = self.contents.lock().is_listing;
                 if is_listing || self.refresh(&key).await.is_err() {
                     self.contents.lock().doubted.insert(key);
                     self.has_doubts.notify_one();
+                    is_settled = false;
                 }
+            }
+            if is_settled {
+                backoff.reset();
             }
         }
     }
@@ -196,7 +226,8 @@ impl<K: Object> Cache<K> {
             let contents = self.contents.lock();
             (contents.revision_of(key), contents.listings_ended)
         };
-        let live = self.remote.get(key).await?.map(|object| self.keep(object, listings_ended));
+        let asked = Asked { listings_ended, least_revision: known.unwrap_or_default() };
+        let live = self.remote.get(key).await?.map(|object| self.keep(object, asked));
         let mut contents = self.contents.lock();
         if live.is_none() && contents.revision_of(key) == known {
             contents.set(key.clone(), None);
@@ -205,15 +236,19 @@ impl<K: Object> Cache<K> {
     }
 
     pub async fn create(&self, namespace: &str, object: Value) -> Result<Arc<K>, RemoteError> {
-        self.write(self.remote.create(namespace, object)).await
+        let asked = {
+            let contents = self.contents.lock();
+            Asked { listings_ended: contents.listings_ended, least_revision: contents.watched_revision }
+        };
+        Ok(self.keep(self.remote.create(namespace, object).await?, asked))
     }
 
     pub async fn patch(&self, key: &Key, patch: &Value) -> Result<Arc<K>, RemoteError> {
-        self.write(self.remote.patch(key, patch)).await
+        self.update(key, self.remote.patch(key, patch)).await
     }
 
     pub async fn patch_status(&self, key: &Key, patch: &Value) -> Result<Arc<K>, RemoteError> {
-        self.write(self.remote.patch_status(key, patch)).await
+        self.update(key, self.remote.patch_status(key, patch)).await
     }
 
     /// Deletes this very version of the object, leaving its dependents to the garbage collector.
@@ -225,15 +260,29 @@ impl<K: Object> Cache<K> {
         self.remote.delete(&object.key(), &DeleteParams::background().preconditions(preconditions)).await
     }
 
-    async fn write(&self, call: impl Future<Output = Result<K, RemoteError>>) -> Result<Arc<K>, RemoteError> {
-        let listings_ended = self.contents.lock().listings_ended;
-        Ok(self.keep(call.await?, listings_ended))
+    async fn update(
+        &self,
+        key: &Key,
+        call: impl Future<Output = Result<K, RemoteError>>,
+    ) -> Result<Arc<K>, RemoteError> {
+        let asked = {
+            let contents = self.contents.lock();
+            let least_revision = contents.revision_of(key).unwrap_or_default();
+            Asked { listings_ended: contents.listings_ended, least_revision }
+        };
+        Ok(self.keep(call.await?, asked))
     }
 
-    fn keep(&self, reply: K, listings_ended_when_asked: u64) -> Arc<K> {
+    fn keep(&self, reply: K, asked: Asked) -> Arc<K> {
         let (reply, mut contents) = (Arc::new(reply), self.contents.lock());
+        let crossed_a_listing = contents.is_listing || contents.listings_ended != asked.listings_ended;
+        if reply.revision() < asked.least_revision && !crossed_a_listing {
+            tracing::warn!("the store has gone back in time, so the {} are listed again", K::KIND.plural());
+            contents.is_listing = true;
+            self.needs_listing.notify_one();
+        }
         contents.take_reply(reply.clone());
-        if contents.is_listing || contents.listings_ended != listings_ended_when_asked {
+        if crossed_a_listing {
             contents.doubted.insert(reply.key());
             self.has_doubts.notify_one();
         }
@@ -252,9 +301,13 @@ impl Groups {
 
 #[cfg(test)]
 mod tests {
-    use stadion_api::game_server::GameServer;
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use serde_json::json;
+    use stadion_api::{game_server::GameServer, tasks::STALL_LIMIT};
+    use tokio::time::sleep;
 
     use super::*;
+    use crate::test_store::TestStore;
 
     fn version(name: &str, revision: u64) -> GameServer {
         let metadata = serde_json::json!({"namespace": "ns", "name": name, "resourceVersion": revision.to_string()});
@@ -298,5 +351,82 @@ mod tests {
             ["kept", "gone", "garbled", "new"].map(|name| revision(&contents, name)),
             [Some(1), None, Some(3), Some(9)]
         );
+    }
+
+    #[test]
+    fn a_listing_replaces_another_version_that_has_the_same_revision() {
+        let mut contents = Contents::default();
+        contents.take_event(Seen::Changed(version("a", 7)));
+        let mut restored = version("a", 7);
+        restored.status.address = "restored".into();
+        contents.take_event(Seen::ListStarted);
+        contents.take_event(Seen::Listed(restored));
+        assert_eq!(contents.objects[&Key::new("ns", "a")].status.address, "restored");
+    }
+
+    fn config_map(name: &str, value: &str) -> Value {
+        json!({"metadata": {"name": name}, "data": {"value": value}})
+    }
+
+    fn values(cache: &Cache<ConfigMap>) -> Vec<String> {
+        let describe = |map: &Arc<ConfigMap>| format!("{}={}", map.name(), map.data.as_ref().unwrap()["value"]);
+        let mut values: Vec<_> = cache.all().iter().map(describe).collect();
+        values.sort();
+        values
+    }
+
+    /// Since the backup, one object has changed, one has been created and one has been deleted.
+    async fn cache_ahead_of_backup(store: &TestStore, tasks: &mut Tasks) -> Cache<ConfigMap> {
+        let backup = Remote::<ConfigMap>::new(&store.backup.client());
+        backup.create("default", config_map("changed", "old")).await.unwrap();
+        backup.create("default", config_map("deleted", "old")).await.unwrap();
+        let cache = Cache::start(&store.client(), watcher::Config::default(), tasks);
+        cache.filled().await;
+        cache.create("default", config_map("changed", "new")).await.unwrap();
+        cache.create("default", config_map("created", "new")).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+        assert_eq!(values(&cache), ["changed=new", "created=new"]);
+        cache
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cache_follows_its_store_back_in_time_and_then_forwards() {
+        let (store, mut tasks) = (TestStore::new().await, Tasks::default());
+        let cache = cache_ahead_of_backup(&store, &mut tasks).await;
+        store.restore(true);
+        sleep(Duration::from_secs(1)).await;
+        assert_eq!(values(&cache), ["changed=old", "deleted=old"]);
+
+        cache.create("default", config_map("ours", "later")).await.unwrap();
+        assert_eq!(values(&cache), ["changed=old", "deleted=old", "ours=later"]);
+        cache.remote().create("default", config_map("theirs", "later")).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+        assert_eq!(values(&cache), ["changed=old", "deleted=old", "ours=later", "theirs=later"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn any_reply_from_a_restored_store_corrects_the_cache_before_the_watch_notices() {
+        for call in ["read", "patch", "create"] {
+            let (store, mut tasks) = (TestStore::new().await, Tasks::default());
+            let cache = cache_ahead_of_backup(&store, &mut tasks).await;
+            store.restore(false);
+            let key = Key::new("default", "changed");
+            match call {
+                "read" => drop(cache.refresh(&key).await.unwrap()),
+                "patch" => drop(cache.patch(&key, &json!({"data": {"other": "1"}})).await.unwrap()),
+                _ => drop(cache.create("default", config_map("ours", "later")).await.unwrap()),
+            }
+            sleep(Duration::from_secs(1)).await;
+            assert_eq!(values(&cache)[..2], ["changed=old", "deleted=old"], "after a {call}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_outage_of_the_api_server_is_no_stall() {
+        let (store, mut tasks) = (TestStore::new().await, Tasks::default());
+        let _cache = cache_ahead_of_backup(&store, &mut tasks).await;
+        store.go_silent();
+        let failure = tokio::time::timeout(STALL_LIMIT * 10, tasks.health().failure()).await;
+        assert_eq!(failure.ok(), None);
     }
 }

@@ -1,6 +1,7 @@
 //! Leader election on a Lease. It saves duplicate work; safety never rests on it.
 //!
 //! Leases are timed by how long this process has seen them unchanged, so no two clocks are ever compared.
+//! Versions are compared only for equality, so a store that goes back in time needs no care.
 
 use std::{pin::pin, time::Duration};
 
@@ -13,6 +14,7 @@ use stadion_api::{
     meta::{Key, Object},
     patch,
     remote::{Remote, RemoteError},
+    tasks::{TaskFailure, TaskHealth},
 };
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -36,6 +38,41 @@ pub struct Election {
 impl Election {
     pub fn new(client: &Client, key: Key, identity: &str, timings: Timings) -> Self {
         Self { leases: Remote::new(client), key, identity: identity.into(), timings }
+    }
+
+    /// Stands for election until `stop` completes or a background task fails, and then releases the Lease.
+    ///
+    /// `lead` runs while this process leads. When it loses the Lease, `lead` is dropped and `on_loss` is called.
+    pub async fn campaign(
+        &self,
+        health: &TaskHealth,
+        stop: impl Future<Output = ()>,
+        lead: impl AsyncFn(),
+        on_loss: impl Fn(),
+    ) -> Result<(), TaskFailure> {
+        let terms = async {
+            loop {
+                self.acquire().await;
+                let work = async {
+                    lead().await;
+                    std::future::pending::<()>().await;
+                };
+                tokio::select! {
+                    biased;
+                    () = work => {}
+                    () = self.hold() => {}
+                }
+                on_loss();
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            failure = health.failure() => Err(failure),
+            () = stop => Ok(()),
+            never = terms => never,
+        };
+        self.release().await;
+        outcome
     }
 
     /// Returns once this process leads. The watch makes it notice a release at once.
@@ -113,5 +150,83 @@ impl Election {
             "leaseDurationSeconds": self.timings.lease_duration.as_secs_f64().ceil() as u32,
             "renewTime": MicroTime(Timestamp::now()),
         }})
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{cell::RefCell, collections::BTreeSet, future::pending};
+
+    use stadion_api::tasks::Tasks;
+
+    use super::*;
+    use crate::test_store::TestStore;
+
+    const TIMINGS: Timings = Timings {
+        lease_duration: Duration::from_secs(15),
+        renew_deadline: Duration::from_secs(10),
+        retry_period: Duration::from_secs(2),
+    };
+
+    type Leaders = RefCell<BTreeSet<&'static str>>;
+
+    fn election(client: &Client, identity: &str) -> Election {
+        Election::new(client, Key::new("default", "lock"), identity, TIMINGS)
+    }
+
+    async fn stand(store: &TestStore, name: &'static str, health: &TaskHealth, leaders: &Leaders) -> TaskFailure {
+        let lead = async || assert!(leaders.borrow_mut().insert(name));
+        let on_loss = || assert!(leaders.borrow_mut().remove(name));
+        let outcome = election(&store.client(), name).campaign(health, pending(), lead, on_loss).await;
+        leaders.borrow_mut().remove(name);
+        outcome.unwrap_err()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn when_a_task_of_the_leader_panics_it_stops_and_a_standby_takes_over_at_once() {
+        let (store, leaders) = (TestStore::new().await, Leaders::default());
+        let (mut tasks, standby_health) = (Tasks::default(), TaskHealth::default());
+        tasks.spawn("watch", async {
+            sleep(Duration::from_secs(61)).await;
+            panic!("on purpose");
+        });
+        let standby = async {
+            sleep(Duration::from_secs(1)).await;
+            stand(&store, "standby", &standby_health, &leaders).await
+        };
+        let story = async {
+            assert_eq!(stand(&store, "first", tasks.health(), &leaders).await, TaskFailure::Panicked("watch"));
+            assert_eq!(*leaders.borrow(), [].into());
+            sleep(Duration::from_millis(100)).await;
+            assert_eq!(*leaders.borrow(), ["standby"].into());
+        };
+        tokio::select! {
+            biased;
+            () = story => {}
+            failure = standby => panic!("{failure}"),
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn after_a_restore_there_is_one_leader_again_whoever_the_backup_names() {
+        for named in [None, Some("gone"), Some("first"), Some("second")] {
+            let (store, leaders, health) = (TestStore::new().await, Leaders::default(), TaskHealth::default());
+            if let Some(named) = named {
+                election(&store.backup.client(), named).acquire().await;
+            }
+            let story = async {
+                sleep(Duration::from_secs(30)).await;
+                store.restore(true);
+                sleep(TIMINGS.lease_duration + TIMINGS.retry_period * 3).await;
+                let lease = Remote::<Lease>::new(&store.client()).get(&Key::new("default", "lock")).await.unwrap();
+                let leaders: Vec<_> = leaders.borrow().iter().copied().collect();
+                assert_eq!(leaders, [holder(&lease.unwrap())], "with {named:?} in the backup");
+            };
+            tokio::select! {
+                () = story => {}
+                failure = stand(&store, "first", &health, &leaders) => panic!("{failure}"),
+                failure = stand(&store, "second", &health, &leaders) => panic!("{failure}"),
+            }
+        }
     }
 }

@@ -22,13 +22,18 @@ use tokio::sync::watch;
 
 use crate::{
     allocator::{Allocator, resource},
+    certificates::AllowedNames,
     tls::Caller,
 };
 
 /// A review holds an object and the one that it replaces.
 const MAX_REVIEW_BYTES: usize = 8 << 20;
 
-pub fn router(rules: impl Into<Rules>, allocator: Allocator, api_server_names: watch::Receiver<Vec<String>>) -> Router {
+pub fn router(
+    rules: impl Into<Rules>,
+    allocator: Allocator,
+    api_server_names: watch::Receiver<AllowedNames>,
+) -> Router {
     let rules = rules.into();
     const KIND: Kind = Kind::GameServerAllocation;
     let resources = json!({
@@ -67,15 +72,16 @@ pub fn router(rules: impl Into<Rules>, allocator: Allocator, api_server_names: w
 }
 
 /// The API server has checked the user's right to allocate. Anyone else would skip that check.
-async fn only_api_server(State(names): State<watch::Receiver<Vec<String>>>, request: Request, next: Next) -> Response {
-    let is_allowed = request.extensions().get::<Caller>().is_some_and(|caller| {
-        let names = names.borrow();
-        names.is_empty() || names.iter().any(|name| *name == *caller.common_name)
-    });
-    if is_allowed {
-        next.run(request).await
-    } else {
-        (StatusCode::UNAUTHORIZED, "call through the Kubernetes API server\n").into_response()
+async fn only_api_server(State(names): State<watch::Receiver<AllowedNames>>, request: Request, next: Next) -> Response {
+    let refusal = match (request.extensions().get::<Caller>(), &*names.borrow()) {
+        (Some(_), AllowedNames::Any) => None,
+        (Some(caller), AllowedNames::Only(names)) if names.iter().any(|name| *name == *caller.common_name) => None,
+        (Some(_), AllowedNames::Unreadable) => Some("the cluster's requestheader-allowed-names cannot be read\n"),
+        _ => Some("call through the Kubernetes API server\n"),
+    };
+    match refusal {
+        None => next.run(request).await,
+        Some(reason) => (StatusCode::UNAUTHORIZED, reason).into_response(),
     }
 }
 
@@ -117,6 +123,39 @@ fn validate(kind: Kind, request: &Value, rules: Rules) -> Value {
         Ok(()) => json!({"allowed": true}),
         Err(problems) => {
             json!({"allowed": false, "status": problems.into_status(kind, text(&object["metadata"]["name"]))})
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::Body;
+    use tower::ServiceExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_caller_is_refused_unless_the_allowed_names_can_be_read_and_admit_it() {
+        for (setting, caller, expected) in [
+            (r#"["front-proxy"]"#, Some("front-proxy"), 200),
+            (r#"["front-proxy"]"#, Some("other"), 401),
+            ("", Some("other"), 200),
+            ("[]", Some("other"), 200),
+            ("null", Some("other"), 200),
+            ("[]", None, 401),
+            ("front-proxy", Some("front-proxy"), 401),
+            (r#"["front-proxy""#, Some("other"), 401),
+            ("[1]", Some("other"), 401),
+        ] {
+            let (_, names) = watch::channel(AllowedNames::parse(setting));
+            let guard = middleware::from_fn_with_state(names, only_api_server);
+            let router = Router::new().route("/", get("ok")).route_layer(guard);
+            let mut request = Request::new(Body::empty());
+            if let Some(name) = caller {
+                request.extensions_mut().insert(Caller { common_name: name.into() });
+            }
+            let status = router.oneshot(request).await.unwrap().status();
+            assert_eq!(status.as_u16(), expected, "{caller:?} under {setting:?}");
         }
     }
 }

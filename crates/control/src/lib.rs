@@ -4,16 +4,20 @@ mod advisers;
 pub mod allocator;
 mod cache;
 pub mod certificates;
+pub mod client;
 mod controllers;
 mod demand;
 pub mod election;
 pub mod extensions;
+mod keepalive;
 pub mod metrics;
 mod overload;
 pub mod platform;
 mod queue;
 pub mod selection;
 mod slips;
+#[cfg(test)]
+mod test_store;
 pub mod tls;
 
 use std::sync::Arc;

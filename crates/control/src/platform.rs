@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::{Client, api::GetParams, core::Request};
 use serde::de::IgnoredAny;
-use stadion_api::{kinds::Kind, platform::Platform, remote::Remote};
+use stadion_api::{backoff::Backoff, kinds::Kind, platform::Platform, remote::Remote};
 
 const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 /// Only Autopilot has one of these.
@@ -16,6 +16,7 @@ const SIGNS: [&str; 2] = [
 /// Tries until the API server answers.
 pub async fn detect(client: &Client) -> Platform {
     let remote = Remote::<IgnoredAny>::of_kind(client, Kind::Pod);
+    let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
     for name in SIGNS {
         loop {
             match remote.call::<IgnoredAny>("", |_| Request::new(WEBHOOKS).get(name, &GetParams::default())).await {
@@ -27,7 +28,7 @@ pub async fn detect(client: &Client) -> Platform {
                 }
                 Err(error) => tracing::warn!("cannot tell yet what kind of cluster this is: {error}"),
             }
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            backoff.wait().await;
         }
     }
     Platform::Generic

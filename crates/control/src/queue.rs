@@ -10,10 +10,11 @@ use std::{
 use futures::FutureExt;
 use parking_lot::Mutex;
 use stadion_api::{
+    backoff::Backoff,
     hash::{HashMap, HashSet},
     meta::Key,
     remote::RemoteError,
-    tasks::Tasks,
+    tasks::{TaskHealth, Tasks},
 };
 use tokio::{
     sync::{Notify, watch},
@@ -23,8 +24,7 @@ use tokio::{
 
 use crate::metrics::{self, queues::Meters};
 
-const FIRST_RETRY: Duration = Duration::from_millis(25);
-const LONGEST_RETRY: Duration = Duration::from_secs(3);
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(25), Duration::from_secs(3));
 
 pub trait Reconciler: Send + Sync + 'static {
     /// The `queue_name` in metrics.
@@ -141,13 +141,14 @@ impl Queue {
 
     /// Handles keys in the background, up to `workers` at once.
     pub fn start<R: Reconciler>(&self, reconciler: R, workers: usize, tasks: &mut Tasks) {
-        tasks.spawn(R::NAME, self.clone().run(reconciler, workers));
+        let health = tasks.health().clone();
+        tasks.spawn(R::NAME, self.clone().run(reconciler, workers, health));
     }
 
-    async fn run<R: Reconciler>(self, reconciler: R, workers: usize) {
+    async fn run<R: Reconciler>(self, reconciler: R, workers: usize, health: TaskHealth) {
         let reconciler = Arc::new(reconciler);
         let mut passes = JoinSet::new();
-        let mut failures = HashMap::<Key, u32>::default();
+        let mut failures = HashMap::<Key, Backoff>::default();
         let mut untried: HashSet<_> = self.0.work.lock().waiting.keys().cloned().collect();
         let (meters, shared) = (Meters::new(R::NAME), self.0.clone());
         let _reporting = metrics::on_scrape(move || {
@@ -164,23 +165,34 @@ impl Queue {
                 while passes.len() < workers
                     && let Some(key) = work.begin(&meters)
                 {
-                    let earlier_failures = failures.get(&key).copied().unwrap_or_default();
-                    passes.spawn(pass(reconciler.clone(), key, earlier_failures));
+                    let earlier_failures = failures.get(&key).map_or(0, Backoff::failures);
+                    let (health, pass) = (health.clone(), pass(reconciler.clone(), key, earlier_failures));
+                    passes.spawn(async move { health.track(R::NAME, pass).await });
                 }
                 next_timer
             };
             tokio::select! {
                 biased;
-                Some(Ok((key, succeeded))) = passes.join_next() => {
+                Some(ended) = passes.join_next() => {
+                    let (key, outcome) = match ended {
+                        Ok(ended) => ended,
+                        // Going on would leave the pass's key active, and so never handled again.
+                        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                        // The runtime is shutting down.
+                        Err(_) => continue,
+                    };
                     self.0.work.lock().end(&key, &meters);
                     untried.remove(&key);
-                    if succeeded {
-                        failures.remove(&key);
-                    } else {
-                        let count = failures.entry(key.clone()).or_default();
-                        self.add_after(&key, (FIRST_RETRY * (1 << (*count).min(10))).min(LONGEST_RETRY));
-                        *count += 1;
+                    if let Err(cause) = outcome {
+                        let backoff = failures.entry(key.clone()).or_insert(RETRIES);
+                        let delay = match cause {
+                            Retry::Remote(error) => backoff.next_delay_after(&error),
+                            Retry::Later => backoff.next_delay(),
+                        };
+                        self.add_after(&key, delay);
                         meters.retries.inc();
+                    } else {
+                        failures.remove(&key);
                     }
                 }
                 () = self.0.wake.notified() => {}
@@ -191,7 +203,7 @@ impl Queue {
 }
 
 /// A panic over one object must not stop the work on the others.
-async fn pass<R: Reconciler>(reconciler: Arc<R>, key: Key, earlier_failures: u32) -> (Key, bool) {
+async fn pass<R: Reconciler>(reconciler: Arc<R>, key: Key, earlier_failures: u32) -> (Key, Result<(), Retry>) {
     let started = Instant::now();
     let outcome = AssertUnwindSafe(reconciler.reconcile(&key)).catch_unwind().await;
     if let Ok(Err(Retry::Remote(error))) = &outcome {
@@ -205,11 +217,13 @@ async fn pass<R: Reconciler>(reconciler: Arc<R>, key: Key, earlier_failures: u32
     if let Some(rest) = R::PACE.checked_sub(started.elapsed()).filter(|rest| !rest.is_zero()) {
         sleep(rest).await;
     }
-    (key, matches!(outcome, Ok(Ok(()))))
+    (key, outcome.unwrap_or(Err(Retry::Later)))
 }
 
 #[cfg(test)]
 mod tests {
+    use stadion_api::tasks::{STALL_LIMIT, TaskFailure};
+
     use super::*;
 
     /// Takes a second over each pass, and fails the first `failures` of them.
@@ -232,7 +246,7 @@ mod tests {
     fn start(failures: usize) -> (Queue, impl Fn() -> Vec<u128>) {
         let (queue, passes, start) = (Queue::default(), Arc::new(Mutex::new(Vec::new())), Instant::now());
         queue.add(&Key::new("ns", "a"));
-        tokio::spawn(queue.clone().run(Slow { passes: passes.clone(), failures }, 8));
+        tokio::spawn(queue.clone().run(Slow { passes: passes.clone(), failures }, 8, TaskHealth::default()));
         (queue, move || passes.lock().iter().map(|at| (*at - start).as_millis()).collect())
     }
 
@@ -249,6 +263,53 @@ mod tests {
     async fn failures_back_off_until_a_pass_succeeds() {
         let (_queue, started_at) = start(3);
         sleep(Duration::from_secs(60)).await;
-        assert_eq!(started_at(), [0, 1025, 2075, 3175]);
+        let delays: Vec<_> = started_at().windows(2).map(|pair| pair[1] - pair[0] - 1000).collect();
+        assert!(matches!(delays[..], [12..=25, 25..=50, 50..=100]), "{delays:?}");
+    }
+
+    struct Hanging;
+
+    impl Reconciler for Hanging {
+        const NAME: &str = "hanging";
+        const PACE: Duration = Duration::ZERO;
+
+        async fn reconcile(&self, _: &Key) -> Result<(), Retry> {
+            std::future::pending().await
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_pass_that_hangs_fails_the_health_check_and_an_idle_queue_does_not() {
+        let (queue, mut tasks) = (Queue::default(), Tasks::default());
+        queue.start(Hanging, 8, &mut tasks);
+        sleep(STALL_LIMIT * 2).await;
+        assert_eq!(tasks.health().check(), Ok(()));
+        queue.add(&Key::new("ns", "a"));
+        sleep(STALL_LIMIT * 2).await;
+        assert_eq!(tasks.health().check(), Err(TaskFailure::Stalled("hanging")));
+    }
+
+    /// Makes one call after another to an API server that never answers.
+    struct CutOff;
+
+    impl Reconciler for CutOff {
+        const NAME: &str = "cut off";
+        const PACE: Duration = Duration::ZERO;
+
+        async fn reconcile(&self, _: &Key) -> Result<(), Retry> {
+            for _ in 0..100 {
+                sleep(stadion_api::remote::CALL_TIMEOUT).await;
+            }
+            Err(Retry::Later)
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_pass_whose_calls_keep_timing_out_has_not_stalled() {
+        let (queue, mut tasks) = (Queue::default(), Tasks::default());
+        queue.start(CutOff, 8, &mut tasks);
+        queue.add(&Key::new("ns", "a"));
+        let failure = tokio::time::timeout(STALL_LIMIT * 20, tasks.health().failure()).await;
+        assert_eq!(failure.ok(), None);
     }
 }

@@ -5,6 +5,7 @@ use std::{
     io::Write,
     os::unix::fs::OpenOptionsExt,
     path::Path,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -27,6 +28,8 @@ use crate::{
     commands::{output, target},
     installation,
 };
+
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// What users declare, each kind after those that it needs. The rest follows from these.
 const DECLARED: [Kind; 8] = [
@@ -55,7 +58,9 @@ pub async fn save(folder: &DataFolder, path: &Path) -> Result<()> {
             .with_context(|| format!("cannot open {}", folder.state_file().display()))?,
         None => {
             let request = http::Request::get(backup::PATH).body(Vec::new())?;
-            installation::connect(folder).await?.request_text(request).await?.into_bytes()
+            let client = installation::connect(folder).await?;
+            let download = tokio::time::timeout(DOWNLOAD_TIMEOUT, client.request_text(request)).await;
+            download.with_context(|| format!("the engine sent no backup in {DOWNLOAD_TIMEOUT:?}"))??.into_bytes()
         }
     };
     // It holds Secrets, and an older backup may be the only good one.

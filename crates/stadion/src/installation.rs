@@ -10,7 +10,8 @@ use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use stadion_api::names;
+use stadion_api::{names, remote::with_deadline};
+use stadion_control::client;
 use stadion_standalone::folder::DataFolder;
 
 use crate::{
@@ -98,10 +99,10 @@ impl Place {
             Some(path) => load(read(path)?, self.context).await?,
         };
         let title = printable(&format!("the cluster at {} (context {context})", config.cluster_url), "");
-        let (usual_namespace, client) = (config.default_namespace.clone(), client_of(config)?);
+        let (usual_namespace, client) = (config.default_namespace.clone(), client::connect(config)?);
         let unreachable =
             || Cause::Unreachable.with(format!("cannot reach {title}; --context or --kubeconfig names another"));
-        client.apiserver_version().await.with_context(unreachable)?;
+        with_deadline(client.apiserver_version()).await.with_context(unreachable)?;
         Ok(Installation { client, title, chosen_namespace: self.namespace, usual_namespace })
     }
 }
@@ -134,21 +135,11 @@ async fn load(file: Kubeconfig, context: Option<String>) -> Result<(Config, Stri
         "the kubeconfig has no context {name:?}: pass --context with one of {known:?}"
     );
     let options = KubeConfigOptions { context: Some(name.clone()), ..KubeConfigOptions::default() };
-    let mut config = Config::from_custom_kubeconfig(file, &options).await?;
-    // A retry would hide an error, and could write twice.
-    config.default_retry = false;
-    Ok((config, name))
+    Ok((Config::from_custom_kubeconfig(file, &options).await?, name))
 }
 
 pub async fn read_kubeconfig(path: &Path) -> Result<Config> {
     Ok(load(read(path)?, None).await?.0)
-}
-
-fn client_of(mut config: Config) -> Result<Client> {
-    // A log or a watch may be silent for hours.
-    config.read_timeout = None;
-    config.default_retry = false;
-    Ok(Client::try_from(config)?)
 }
 
 pub async fn connect(folder: &DataFolder) -> Result<Client> {
@@ -164,7 +155,7 @@ pub async fn connect(folder: &DataFolder) -> Result<Client> {
     let mut config = read_kubeconfig(&path).await?;
     // The engine is on this machine, whatever HTTPS_PROXY says.
     config.proxy_url = None;
-    let client = client_of(config)?;
-    client.apiserver_version().await.ok().with_context(not_running)?;
+    let client = client::connect(config)?;
+    with_deadline(client.apiserver_version()).await.ok().with_context(not_running)?;
     Ok(client)
 }

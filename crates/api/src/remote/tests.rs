@@ -196,6 +196,33 @@ async fn a_watch_that_the_server_ends_early_resumes_without_listing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_restored_store_is_listed_again_though_it_accepts_a_watch_from_its_future() {
+    let first_watches: [fn() -> Reply; 4] = [
+        || Reply::ShortWatch(Vec::new()),
+        || Reply::FullWatch(Vec::new()),
+        || Reply::FullWatch(vec![event("BOOKMARK", object(50))]),
+        || Reply::Unreachable,
+    ];
+    for first_watch in first_watches {
+        for config in [everything(), one_object()] {
+            let mut is_restored = false;
+            let server = Server::new(move |call| match (call.is_watch(), is_restored) {
+                (false, false) => list(100),
+                (true, false) => {
+                    is_restored = true;
+                    first_watch()
+                }
+                (false, true) => list(50),
+                (true, true) => Reply::FullWatch(Vec::new()),
+            });
+            let mut seen = server.watch_for(MINUTE, config).await;
+            seen.dedup();
+            assert_eq!(seen, ["listed 100", "listed 50"]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn in_an_outage_watches_back_off_to_tens_of_seconds_and_come_back_scattered() {
     let outage = MINUTE * 10;
     let script = move |call: &Call| match call.is_watch() {

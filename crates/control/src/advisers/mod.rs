@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use stadion_api::{
     autoscaler::{Endpoint, WasmPolicy},
+    backoff::Backoff,
     fleet::{Fleet, FleetStatus},
     gates::Gates,
     json,
@@ -26,8 +27,7 @@ use self::{plugin::Plugin, web::Web};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const MAX_PLUGIN_BYTES: usize = 64 << 20;
-const FIRST_REST: Duration = Duration::from_secs(1);
-const LONGEST_REST: Duration = Duration::from_secs(60);
+const PLUGIN_RETRIES: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
 
 /// What one autoscaler keeps between passes, by the position of the policy in its Chain.
 #[derive(Default)]
@@ -40,8 +40,8 @@ pub struct Advisers {
 /// A plug-in's last failure, which stands for a while: each try may cost a download or seconds of a core.
 struct Setback {
     reason: String,
-    at: Instant,
-    rest: Duration,
+    retry_at: Instant,
+    backoff: Backoff,
 }
 
 impl Advisers {
@@ -64,13 +64,13 @@ impl Advisers {
         policy: &WasmPolicy,
         review: Vec<u8>,
     ) -> Result<Option<i32>, String> {
-        if let Some(setback) = self.setbacks.get(&position).filter(|setback| setback.at.elapsed() < setback.rest) {
+        if let Some(setback) = self.setbacks.get(&position).filter(|setback| Instant::now() < setback.retry_at) {
             return Err(setback.reason.clone());
         }
-        let last_rest = self.setbacks.remove(&position).map(|setback| setback.rest);
+        let mut backoff = self.setbacks.remove(&position).map_or(PLUGIN_RETRIES, |setback| setback.backoff);
         self.run_plugin(position, policy, review).await.inspect_err(|reason| {
-            let rest = last_rest.map_or(FIRST_REST, |rest| (rest * 2).min(LONGEST_REST));
-            self.setbacks.insert(position, Setback { reason: reason.clone(), at: Instant::now(), rest });
+            let retry_at = Instant::now() + backoff.next_delay();
+            self.setbacks.insert(position, Setback { reason: reason.clone(), retry_at, backoff });
         })
     }
 

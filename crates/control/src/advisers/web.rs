@@ -18,7 +18,7 @@ use stadion_api::autoscaler::Endpoint;
 use tower::{BoxError, ServiceExt};
 use tower_http::follow_redirect::{FollowRedirect, policy};
 
-use crate::tls;
+use crate::{keepalive, tls};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -30,8 +30,15 @@ pub struct Web {
 impl Web {
     pub fn new(endpoint: &Endpoint) -> Result<Self, String> {
         let tls = tls::client_config(endpoint.trusted(), None).map_err(|error| format!("caBundle: {error}"))?;
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
-        let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls)
+            .https_or_http()
+            .enable_http1()
+            .wrap_connector(keepalive::connector());
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(keepalive::POOL_IDLE_TIMEOUT)
+            .build(connector);
         Ok(Self { address: endpoint.address()?, client })
     }
 

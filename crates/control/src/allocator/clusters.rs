@@ -1,6 +1,11 @@
 //! Multi-cluster allocation: tries the clusters that the namespace's policies name, until one has a server.
 
-use std::{collections::HashMap, net::Ipv6Addr, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    net::Ipv6Addr,
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::http::uri::Authority;
 use kube::{Client, runtime::watcher};
@@ -8,14 +13,15 @@ use parking_lot::Mutex;
 use stadion_api::{
     allocation::{AllocationSpec, AllocationState, AllocationStatus},
     allocation_policy::{AllocationPolicy, Connection},
+    backoff::Backoff,
     meta::{Key, Object},
     options::{self, AllocationOptions, Options},
     remote::Remote,
     selector::LabelSelector,
-    tasks::Tasks,
+    tasks::{TaskHealth, Tasks},
 };
 use stadion_planning::{breaker::Ending, clusters};
-use tokio::{task::JoinSet, time::Instant};
+use tokio::time::Instant;
 use tonic::Code;
 
 use super::{
@@ -32,12 +38,13 @@ use crate::cache::Cache;
 
 /// While every cluster is down, a request looks again this often, with pauses that double.
 const ROUNDS: u32 = 7;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const ROUND_DELAYS: Backoff = Backoff::new(Duration::from_millis(150), Duration::from_secs(5));
 const LISTING_PATIENCE: Duration = Duration::from_secs(2);
 const WARNING_PERIOD: Duration = Duration::from_secs(60);
 /// A call that is cut off may still take a server, so none is cut sooner than this for the sake of the next cluster.
 const SHORTEST_SHARE: Duration = Duration::from_secs(2);
-const FORGET_AFTER: Duration = Duration::from_secs(600);
+/// How often the endpoints that no policy names any more are dropped.
+const PRUNE_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct RemoteTimeouts {
@@ -54,15 +61,18 @@ impl Default for RemoteTimeouts {
 
 struct Known {
     peer: Arc<Peer>,
-    last_used: Instant,
-    _task: JoinSet<()>,
+    /// Dropping it stops the probes, and so closes the connection.
+    _probes: Tasks,
 }
+
+type Peers = Arc<Mutex<HashMap<Target, Known>>>;
 
 pub struct Clusters {
     client: Client,
     policies: Cache<AllocationPolicy>,
     own_record: Record,
-    peers: Mutex<HashMap<Target, Known>>,
+    peers: Peers,
+    health: TaskHealth,
     last_warning: Mutex<Option<Instant>>,
 }
 
@@ -90,11 +100,15 @@ struct Misses {
 
 impl Clusters {
     pub fn start(client: &Client, tasks: &mut Tasks) -> Self {
+        let policies = Cache::start(client, watcher::Config::default(), tasks);
+        let peers = Peers::default();
+        tasks.spawn("pruning of other clusters", prune(peers.clone(), policies.clone()));
         Self {
             client: client.clone(),
-            policies: Cache::start(client, watcher::Config::default(), tasks),
+            policies,
             own_record: Record::default(),
-            peers: Mutex::default(),
+            peers,
+            health: tasks.health().clone(),
             last_warning: Mutex::default(),
         }
     }
@@ -139,7 +153,7 @@ impl Clusters {
         trip: &mut Trip<'_>,
         order: &[&'a Connection],
     ) -> Result<(AllocationStatus, Option<&'a Connection>), AllocationError> {
-        let mut round = 1;
+        let mut backoff = ROUND_DELAYS;
         loop {
             let (mut last_outcome, mut best) = (None, None::<usize>);
             trip.misses = Misses::default();
@@ -153,12 +167,12 @@ impl Clusters {
                 }
             }
             self.warn_of(&trip.misses);
-            let next_round = Instant::now() + FIRST_PAUSE * (1 << (round - 1));
-            if last_outcome.is_some() || trip.misses.may_have_acted || round == ROUNDS || next_round >= trip.deadline {
+            let next_round = Instant::now() + backoff.next_delay();
+            let is_last_round = backoff.failures() == ROUNDS || next_round >= trip.deadline;
+            if last_outcome.is_some() || trip.misses.may_have_acted || is_last_round {
                 return Ok((last_outcome.ok_or_else(|| trip.misses.failure())?, best.map(|best| order[best])));
             }
             tokio::time::sleep_until(next_round).await;
-            round += 1;
         }
     }
 
@@ -241,12 +255,9 @@ impl Clusters {
     ) -> Option<AllocationStatus> {
         let request = forward::request(&cluster.namespace, spec);
         for endpoint in &cluster.allocation_endpoints {
-            let address = with_port(endpoint);
-            let peer = self.peer(Target {
-                address: address.clone(),
-                secret: (!cluster.secret_name.is_empty()).then(|| Key::new(policy_namespace, &cluster.secret_name)),
-                server_ca: cluster.server_ca.clone().unwrap_or_default().0,
-            });
+            let target = target_of(cluster, policy_namespace, endpoint);
+            let address = target.address.clone();
+            let peer = self.peer(target);
             let without_server = |state| Some(AllocationStatus::without_server(state));
             match peer.allocate(&request, deadline.min(Instant::now() + timeouts.per_call)).await {
                 // An allocator that is set to answer "none" with 200.
@@ -273,14 +284,40 @@ impl Clusters {
 
     fn peer(&self, target: Target) -> Arc<Peer> {
         let mut peers = self.peers.lock();
-        peers.retain(|known_target, known| *known_target == target || known.last_used.elapsed() < FORGET_AFTER);
         let known = peers.entry(target).or_insert_with_key(|target| {
-            let (peer, mut task) = (Arc::new(Peer::new(target.clone())), JoinSet::new());
-            task.spawn(peer.clone().keep_in_touch(Remote::new(&self.client)));
-            Known { peer, last_used: Instant::now(), _task: task }
+            let peer = Arc::new(Peer::new(target.clone()));
+            let mut probes = Tasks::reporting_to(&self.health);
+            probes.spawn("probes of another cluster", peer.clone().keep_in_touch(Remote::new(&self.client)));
+            Known { peer, _probes: probes }
         });
-        known.last_used = Instant::now();
         known.peer.clone()
+    }
+}
+
+fn target_of(cluster: &Connection, policy_namespace: &str, endpoint: &str) -> Target {
+    Target {
+        address: with_port(endpoint),
+        secret: (!cluster.secret_name.is_empty()).then(|| Key::new(policy_namespace, &cluster.secret_name)),
+        server_ca: cluster.server_ca.clone().unwrap_or_default().0,
+    }
+}
+
+/// Runs on a timer, because a request that is under way can add the endpoint of a policy that is already gone.
+async fn prune(peers: Peers, policies: Cache<AllocationPolicy>) {
+    // The map and the probes each hold the peer. Any further holder is a request, which may be waiting for a probe.
+    let is_in_use = |known: &Known| Arc::strong_count(&known.peer) > 2;
+    loop {
+        tokio::time::sleep(PRUNE_PERIOD).await;
+        if peers.lock().is_empty() {
+            continue;
+        }
+        let mut named = HashSet::new();
+        for policy in policies.all() {
+            let cluster = &policy.spec.connection_info;
+            let endpoints = cluster.allocation_endpoints.iter();
+            named.extend(endpoints.map(|endpoint| target_of(cluster, policy.namespace(), endpoint)));
+        }
+        peers.lock().retain(|target, known| named.contains(target) || is_in_use(known));
     }
 }
 

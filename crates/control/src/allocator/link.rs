@@ -22,7 +22,7 @@ use tower::BoxError;
 use crate::{
     advisers::explain,
     certificates::{entry, identity},
-    tls,
+    keepalive, tls,
 };
 
 pub const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -99,6 +99,7 @@ fn open(target: &Target, secret: Option<&Secret>) -> Result<Channel, BoxError> {
         async move {
             let stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true)?;
+            keepalive::enable(&stream)?;
             tls.connect(name, stream).await.map(TokioIo::new)
         }
     });

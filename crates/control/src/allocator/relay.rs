@@ -25,7 +25,11 @@ use stadion_api::{
     },
     tasks::Tasks,
 };
-use tokio::{sync::watch, task::JoinSet, time::Instant};
+use tokio::{
+    sync::watch,
+    task::JoinSet,
+    time::{Instant, timeout},
+};
 use tokio_stream::wrappers::WatchStream;
 use tonic::{
     Code, Request, Response, Status,
@@ -42,6 +46,8 @@ use crate::{
 const LOOKUP_PERIOD: Duration = Duration::from_secs(1);
 /// How long a silent processor, as on a lost node, is still believed in.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// For a lookup of the processors' name, and for all the steps from dialling one to hearing its role.
+const SETUP_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 struct Service {
@@ -154,13 +160,17 @@ impl Processors {
             if lonely_lookups % 30 == 15 {
                 tracing::warn!("no processor is within reach at {name}: check its Pods, DNS and network policies");
             }
-            while let Some(Ok(address)) = followers.try_join_next() {
-                followed.remove(&address);
+            while let Some(ended) = followers.try_join_next() {
+                match ended {
+                    Ok(address) => drop(followed.remove(&address)),
+                    // Going on would leave a processor listed whose role nobody follows.
+                    Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                    Err(_) => {}
+                }
             }
             // The name has no addresses while no processor is ready.
-            for address in
-                tokio::net::lookup_host(&name).await.into_iter().flatten().filter(|address| followed.insert(*address))
-            {
+            let found = timeout(SETUP_TIMEOUT, tokio::net::lookup_host(&name)).await.ok().and_then(Result::ok);
+            for address in found.into_iter().flatten().filter(|address| followed.insert(*address)) {
                 let (processors, credentials) = (self.clone(), credentials.borrow().clone());
                 followers.spawn(async move {
                     if let Err(error) = processors.follow(address, credentials).await {
@@ -184,10 +194,17 @@ impl Processors {
             .connect_timeout(PATIENCE)
             .http2_keep_alive_interval(LOOKUP_PERIOD)
             .keep_alive_timeout(PATIENCE);
-        let mut client = ProcessorClient::new(endpoint.connect().await?);
-        let mut standings = client.follow(Hello {}).await?.into_inner();
-        while let Some(Standing { role }) = standings.message().await? {
+        // The endpoint's own timeout ends with the TCP handshake, and its pings begin only after those of TLS and HTTP/2.
+        let setup = async {
+            let mut client = ProcessorClient::new(endpoint.connect().await?);
+            let mut standings = client.follow(Hello {}).await?.into_inner();
+            let first = standings.message().await?;
+            Ok::<_, tower::BoxError>((client, standings, first))
+        };
+        let (client, mut standings, mut standing) = timeout(SETUP_TIMEOUT, setup).await??;
+        while let Some(Standing { role }) = standing {
             self.0.send_modify(|reachable| drop(reachable.insert(address, (role, client.clone()))));
+            standing = standings.message().await?;
         }
         Ok(())
     }
@@ -198,4 +215,34 @@ pub(super) fn was_never_sent(status: &Status) -> bool {
     causes.any(|cause| {
         cause.is::<tonic::ConnectError>() || cause.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_canceled)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::tls::Authority;
+
+    #[tokio::test]
+    async fn a_processor_that_never_finishes_its_handshake_is_given_up() {
+        let authority = Authority::new("processors").unwrap();
+        let identity = authority.issue_peer(&[PROCESSOR_HOST.into()]).unwrap();
+        let credentials = PeerCredentials { identity, ca: authority.identity().certificate.clone() };
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let stay_silent = async {
+            let (stream, _) = listener.accept().await.unwrap();
+            // Time may run ahead only once the TLS handshake has begun.
+            stream.readable().await.unwrap();
+            tokio::time::pause();
+            tokio::time::sleep(SETUP_TIMEOUT * 2).await;
+        };
+        let processors = Processors(Arc::default());
+        tokio::select! {
+            outcome = processors.follow(listener.local_addr().unwrap(), credentials) => {
+                assert!(outcome.unwrap_err().is::<tokio::time::error::Elapsed>());
+            }
+            () = stay_silent => panic!("the front end is still waiting"),
+        }
+    }
 }

@@ -12,11 +12,7 @@ use kube::{
 use rustls::ServerConfig;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use stadion_api::{
-    kinds::Kind,
-    meta::Key,
-    remote::{Remote, RemoteError},
-};
+use stadion_api::{meta::Key, remote::RemoteError};
 use tokio::sync::watch;
 
 use super::{CertificateError, Vault, changes, entry, identity};
@@ -42,6 +38,36 @@ pub enum WebhookTrust {
 pub struct PeerCredentials {
     pub identity: Identity,
     pub ca: String,
+}
+
+/// The common names under which the API server calls the extensions, from `requestheader-allowed-names`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum AllowedNames {
+    /// The cluster lists none, which in Kubernetes admits every certificate of the front proxy's authority.
+    Any,
+    Only(Vec<String>),
+    /// Nobody is admitted, because a restriction that cannot be read is still a restriction.
+    Unreadable,
+}
+
+impl AllowedNames {
+    pub fn parse(setting: &str) -> Self {
+        if setting.is_empty() {
+            return Self::Any;
+        }
+        match serde_json::from_str::<Option<Vec<String>>>(setting) {
+            Ok(Some(names)) if !names.is_empty() => Self::Only(names),
+            Ok(_) => Self::Any,
+            Err(error) => {
+                tracing::error!(
+                    "GameServerAllocations are refused until requestheader-allowed-names in the ConfigMap {} is a JSON \
+                     list of names: {error}",
+                    front_proxy()
+                );
+                Self::Unreadable
+            }
+        }
+    }
 }
 
 /// Agones' chart writes `server.crt`, and cert-manager `tls.crt`, which it may add to a Secret that has the other.
@@ -83,7 +109,7 @@ impl Vault {
             }
         };
         let request = |_| Request::new(collection).patch(name, &PatchParams::default(), &patch);
-        Ok(Remote::<IgnoredAny>::of_kind(&self.client, Kind::Secret).call::<IgnoredAny>("", request).await.map(drop)?)
+        Ok(self.secrets.call::<IgnoredAny>("", request).await.map(drop)?)
     }
 
     /// Asks callers for the API server's front-proxy certificate, which webhook calls do not carry.
@@ -100,17 +126,15 @@ impl Vault {
         self.follow(ticks, load).await
     }
 
-    /// The names under which the API server calls. None at all means any.
-    pub async fn follow_api_server_names(&self) -> watch::Receiver<Vec<String>> {
+    pub async fn follow_api_server_names(&self) -> watch::Receiver<AllowedNames> {
         let load = |vault: Self| async move {
-            Ok(serde_json::from_str(&vault.front_proxy_setting("requestheader-allowed-names").await?)
-                .unwrap_or_default())
+            Ok(AllowedNames::parse(&vault.front_proxy_setting("requestheader-allowed-names").await?))
         };
         self.follow(changes::<ConfigMap>(&self.client, &front_proxy()), load).await
     }
 
     async fn front_proxy_setting(&self, name: &str) -> Result<String, RemoteError> {
-        let settings = Remote::<ConfigMap>::new(&self.client).get(&front_proxy()).await?;
+        let settings = self.config_maps.get(&front_proxy()).await?;
         Ok(settings.and_then(|settings| settings.data?.remove(name)).unwrap_or_default())
     }
 

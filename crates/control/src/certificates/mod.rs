@@ -7,23 +7,25 @@ use std::{pin::pin, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Client, runtime::watcher};
 use serde_json::{Value, json};
 use stadion_api::{
+    backoff::Backoff,
     meta::{Key, Object},
     remote::{Remote, RemoteError, Seen},
+    tasks::TaskHealth,
 };
 use tokio::sync::{oneshot, watch};
 
-pub use self::internal::{PROCESSOR_HOST, PeerCredentials, WebhookTrust};
+pub use self::internal::{AllowedNames, PROCESSOR_HOST, PeerCredentials, WebhookTrust};
 use crate::tls::{Authority, Facts, Identity, TlsError};
 
 /// The serial number of the certificate that Stadion put in a Secret. Any other there is the user's.
 const ISSUED_SERIAL: &str = "stadion.dev/issued-serial";
 const ISSUED_FOR: &str = "stadion.dev/issued-for";
 const RENEW_BEFORE: SignedDuration = SignedDuration::from_hours(365 * 24);
-const RETRY_PAUSE: Duration = Duration::from_secs(5);
+const RELOAD_RETRIES: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
 
 #[derive(Debug, thiserror::Error)]
 pub enum CertificateError {
@@ -40,7 +42,9 @@ pub enum CertificateError {
 pub struct Vault {
     client: Client,
     secrets: Remote<Secret>,
+    config_maps: Remote<ConfigMap>,
     namespace: String,
+    health: TaskHealth,
 }
 
 /// Empty if the Secret has no such key.
@@ -74,8 +78,14 @@ fn changes<K: Object>(client: &Client, key: &Key) -> impl Stream<Item = ()> + Se
 }
 
 impl Vault {
-    pub fn new(client: &Client, namespace: &str) -> Self {
-        Self { client: client.clone(), secrets: Remote::new(client), namespace: namespace.into() }
+    pub fn new(client: &Client, namespace: &str, health: &TaskHealth) -> Self {
+        Self {
+            client: client.clone(),
+            secrets: Remote::new(client),
+            config_maps: Remote::new(client),
+            namespace: namespace.into(),
+            health: health.clone(),
+        }
     }
 
     /// Ticks whenever the Secret changes.
@@ -148,13 +158,20 @@ impl Vault {
     {
         let (first, loaded) = oneshot::channel();
         let vault = self.clone();
-        tokio::spawn(async move {
+        self.health.spawn_detached("certificate reloads", async move {
             let mut ticks = pin!(stream::once(async {}).chain(ticks).ready_chunks(16));
-            let (mut first, mut current, mut has_failed) = (Some(first), None::<watch::Sender<T>>, false);
+            let (mut first, mut current) = (Some(first), None::<watch::Sender<T>>);
+            let (mut backoff, mut retry_after) = (RELOAD_RETRIES, Duration::MAX);
             while current.as_ref().is_none_or(|current| !current.is_closed()) {
-                let _ = tokio::time::timeout(if has_failed { RETRY_PAUSE } else { Duration::MAX }, ticks.next()).await;
+                let _ = tokio::time::timeout(retry_after, ticks.next()).await;
                 let outcome = load(vault.clone()).await;
-                let was_failing = std::mem::replace(&mut has_failed, outcome.is_err());
+                let was_failing = backoff.failures() > 0;
+                if outcome.is_ok() {
+                    backoff.reset();
+                    retry_after = Duration::MAX;
+                } else {
+                    retry_after = backoff.next_delay();
+                }
                 match (outcome, &current) {
                     (Ok(value), Some(current)) => drop(current.send_replace(value)),
                     (Ok(value), None) => {

@@ -1,3 +1,5 @@
+//! The server that every port of the control plane runs, with the deadlines that end the connections of lost clients.
+
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::{Router, http::Request, middleware::from_fn_with_state, response::Response};
@@ -24,9 +26,17 @@ use tokio_rustls::TlsAcceptor;
 use tower::{BoxError, ServiceExt};
 
 use super::{Facts, Identity, TlsError, verify::TrustedClients};
-use crate::overload::{self, Budget};
+use crate::{
+    keepalive,
+    overload::{self, Budget},
+};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a connection may take over the head of its next HTTP/1.1 request, or over the preface of HTTP/2. Common
+/// clients close an idle connection after 90 s, and closing it before they do could cut off a request on its way.
+const REQUEST_HEAD_TIMEOUT: Duration = Duration::from_secs(100);
+/// An HTTP/2 client that has been quiet for this long is pinged, and has as long again to answer.
+const PING_PERIOD: Duration = Duration::from_secs(20);
 /// Of one connection. A front end sends the requests of all namespaces over one, so this must not be what limits them.
 const MAX_STREAMS_KNOWN: u32 = 1_000_000;
 const MAX_STREAMS_ANONYMOUS: u32 = 1000;
@@ -146,6 +156,7 @@ async fn serve_connection(
     closing: Watcher,
 ) -> Result<(), BoxError> {
     stream.set_nodelay(true)?;
+    keepalive::enable(&stream)?;
     let Some(tls) = tls else { return serve_http(stream, None, router, closing).await };
     let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
     let shown = stream.get_ref().1.peer_certificates().and_then(|chain| Facts::of_der(chain.first()?));
@@ -165,7 +176,73 @@ async fn serve_http(
         request
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http2().timer(TokioTimer::new()).max_concurrent_streams(max_streams);
-    builder.http2().initial_connection_window_size(window);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(REQUEST_HEAD_TIMEOUT);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .max_concurrent_streams(max_streams)
+        .initial_connection_window_size(window)
+        .keep_alive_interval(PING_PERIOD)
+        .keep_alive_timeout(PING_PERIOD);
     closing.watch(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))).await
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::routing::get;
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt, DuplexStream},
+        time::Instant,
+    };
+
+    use super::*;
+
+    const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    fn connect(closing: &GracefulShutdown) -> DuplexStream {
+        let (client, server) = tokio::io::duplex(64 << 10);
+        let router = Router::new().route("/", get("ok")).route("/slow", get(|| sleep(HOUR)));
+        tokio::spawn(serve_http(server, None, router, closing.watcher()));
+        client
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_connection_of_a_client_that_vanishes_ends_at_every_stage() {
+        let empty_settings_frame: &[u8] = &[0, 0, 0, 4, 0, 0, 0, 0, 0];
+        let http2_start = [HTTP2_PREFACE, empty_settings_frame].concat();
+        let stages: [(&[u8], Duration); 6] = [
+            (b"", REQUEST_HEAD_TIMEOUT),
+            (b"PRI * HT", REQUEST_HEAD_TIMEOUT),
+            (b"GET / HTTP/1.1\r\nHost:", REQUEST_HEAD_TIMEOUT),
+            (b"GET / HTTP/1.1\r\nHost: a\r\n\r\n", REQUEST_HEAD_TIMEOUT),
+            (HTTP2_PREFACE, PING_PERIOD * 2),
+            (&http2_start, PING_PERIOD * 2),
+        ];
+        for (sent, limit) in stages {
+            let closing = GracefulShutdown::new();
+            let (mut client, start) = (connect(&closing), Instant::now());
+            client.write_all(sent).await.unwrap();
+            let ended = timeout(HOUR, client.read_to_end(&mut Vec::new())).await.is_ok();
+            let stage = String::from_utf8_lossy(sent);
+            assert!(ended && start.elapsed().as_secs() == limit.as_secs(), "{:?} after {stage:?}", start.elapsed());
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_that_is_only_waiting_keeps_its_connection() {
+        let closing = GracefulShutdown::new();
+        let mut client = connect(&closing);
+        client.write_all(b"GET /slow HTTP/1.1\r\nHost: a\r\n\r\n").await.unwrap();
+        let mut reply = String::new();
+        client.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+
+        let handshake = hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(connect(&closing)));
+        let (mut sender, connection) = handshake.await.unwrap();
+        tokio::spawn(connection);
+        sleep(HOUR).await;
+        let request = Request::get("http://a/").body(axum::body::Body::empty()).unwrap();
+        assert_eq!(sender.send_request(request).await.unwrap().status(), 200);
+    }
 }

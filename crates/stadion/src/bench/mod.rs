@@ -10,7 +10,6 @@ use std::{num::NonZero, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use kube::Client;
 use stadion_standalone::folder::DataFolder;
 
 use self::{arena::Arena, callers::Way, report::Report, trials::Trial};
@@ -71,7 +70,7 @@ pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
         Some(path) => {
             let config = installation::read_kubeconfig(path).await?;
             eprintln!("Measuring {}", config.cluster_url);
-            Client::try_from(config)?
+            stadion_control::client::connect(config)?
         }
         None => installation::connect(folder).await?,
     };

@@ -7,6 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Service;
 use kube::Api;
+use stadion_api::remote::with_deadline;
 use stadion_control::certificates::{CertificateError, WebhookTrust};
 
 use super::component::Component;
@@ -97,7 +98,7 @@ fn report(error: &anyhow::Error) {
 async fn hosts(component: &Component, name: &str) -> Result<Vec<String>> {
     let namespace = &component.namespace;
     let Service { spec, status, .. } =
-        Api::<Service>::namespaced(component.client.clone(), namespace).get(name).await?;
+        with_deadline(Api::<Service>::namespaced(component.client.clone(), namespace).get(name)).await?;
     let spec = spec.unwrap_or_default();
     let ingress = status.and_then(|status| status.load_balancer?.ingress).into_iter().flatten();
     let addresses = ingress.flat_map(|found| [found.ip, found.hostname]).chain([spec.load_balancer_ip]).flatten();

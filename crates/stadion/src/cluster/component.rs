@@ -10,9 +10,16 @@ use anyhow::{Context, Result, ensure};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use futures::{FutureExt, future::BoxFuture};
 use kube::Client;
-use stadion_api::{gates::Gates, meta::Key, names, platform::Platform, tasks::Tasks};
+use stadion_api::{
+    gates::Gates,
+    meta::Key,
+    names,
+    platform::Platform,
+    tasks::{TaskHealth, Tasks},
+};
 use stadion_control::{
     certificates::Vault,
+    client,
     election::{Election, Timings},
     metrics, platform,
     tls::Server,
@@ -126,14 +133,11 @@ pub fn stop_signal() -> io::Result<BoxFuture<'static, ()>> {
 }
 
 pub async fn connect() -> Result<Client> {
-    Client::try_from(cluster_config().await?).context(UNREACHABLE)
+    client::connect(cluster_config().await?).context(UNREACHABLE)
 }
 
 async fn cluster_config() -> Result<kube::Config> {
-    let mut config = kube::Config::infer().await.context(UNREACHABLE)?;
-    // It would resend a write after a 504, and hide that the first may have landed.
-    config.default_retry = false;
-    Ok(config)
+    kube::Config::infer().await.context(UNREACHABLE)
 }
 
 /// On every address of both IP families, or of IPv4 where the Pod has no other.
@@ -164,7 +168,8 @@ impl Component {
     pub async fn start(common: &Common, tasks: &mut Tasks) -> Result<Self> {
         crate::logging::start(common.log_level, common.log_format);
         let health = watch::Sender::new(Health { blocker: Some("starting"), is_leader: false });
-        let probes = Router::new().route("/live", get("ok")).route("/ready", get(ready));
+        let probes =
+            Router::new().route("/live", get(live).with_state(tasks.health().clone())).route("/ready", get(ready));
         let router = probes.with_state(health.subscribe()).merge(metrics::router());
         let standing = health.subscribe();
         let _reporter = metrics::on_scrape(move || {
@@ -172,11 +177,9 @@ impl Component {
             metrics::report_standing(blocker.is_none(), is_leader);
         });
         tasks.spawn("probes", Server { listener: listen(common.probe_port).await?, router, tls: None }.run());
-        let config = cluster_config().await?;
-        let observed = tower::layer::layer_fn(metrics::Observed);
-        let client = kube::client::ClientBuilder::try_from(config).context(UNREACHABLE)?.with_layer(&observed).build();
+        let client = client::connect_with_metrics(cluster_config().await?).context(UNREACHABLE)?;
         tracing::info!(version = stadion_api::VERSION, "starting");
-        let vault = Vault::new(&client, &common.namespace);
+        let vault = Vault::new(&client, &common.namespace, tasks.health());
         Ok(Self { client, namespace: common.namespace.clone(), vault, health, drain: common.drain, _reporter })
     }
 
@@ -209,6 +212,32 @@ impl Component {
     }
 }
 
+/// Fails when a background task has panicked, ended or stalled. It does not ask the API server: a restart cannot
+/// cure an outage.
+async fn live(State(tasks): State<TaskHealth>) -> (StatusCode, String) {
+    match tasks.check() {
+        Ok(()) => (StatusCode::OK, "ok".into()),
+        Err(failure) => (StatusCode::SERVICE_UNAVAILABLE, failure.to_string()),
+    }
+}
+
 async fn ready(State(health): State<watch::Receiver<Health>>) -> (StatusCode, &'static str) {
     health.borrow().blocker.map_or((StatusCode::OK, "ok"), |blocker| (StatusCode::SERVICE_UNAVAILABLE, blocker))
+}
+
+#[cfg(test)]
+mod tests {
+    use stadion_api::tasks::STALL_LIMIT;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn live_fails_and_names_the_task_when_work_has_stopped() {
+        let tasks = TaskHealth::default();
+        let _stuck = tasks.begin_work("fleets");
+        assert_eq!(live(State(tasks.clone())).await.0, StatusCode::OK);
+        tokio::time::sleep(STALL_LIMIT * 2).await;
+        let (code, reason) = live(State(tasks)).await;
+        assert!(code == StatusCode::SERVICE_UNAVAILABLE && reason.contains("fleets"), "{code}: {reason}");
+    }
 }

@@ -98,25 +98,20 @@ pub async fn run(args: Args) -> Result<()> {
         let _running = ControlPlane::start(&component.client, settings, tasks.health()).await;
         std::future::pending::<()>().await;
     };
-    let campaign = async {
-        loop {
-            election.acquire().await;
-            tokio::select! {
-                () = work() => {}
-                () = election.hold() => component.set_leader(false),
-            }
+    let stop = async {
+        tokio::select! {
+            () = certificates::keep_current(&component, &args.certificates), if keeps_certificates => {}
+            () = stop => {}
         }
     };
-    tokio::select! {
-        () = campaign, if args.leader_election => {}
-        () = work(), if !args.leader_election => {}
-        () = certificates::keep_current(&component, &args.certificates), if keeps_certificates => {}
-        () = stop => {}
-    }
     if args.leader_election {
-        election.release().await;
+        return Ok(election.campaign(tasks.health(), stop, work, || component.set_leader(false)).await?);
     }
-    Ok(())
+    tokio::select! {
+        () = work() => Ok(()),
+        () = stop => Ok(()),
+        failure = tasks.health().failure() => Err(failure.into()),
+    }
 }
 
 fn settings(args: &Args) -> Result<Settings> {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use axum::Router;
 use stadion_api::admission::Rules;
 use stadion_api::tasks::Tasks;
@@ -85,6 +85,7 @@ impl FrontEnd {
         let mut stop = component::stop_signal()?;
         let mut tasks = Tasks::default();
         let component = Component::start(&self.common, &mut tasks).await?;
+        let health = tasks.health().clone();
         let start = async {
             let (allocator, rights) = self.allocator(&component, needs_processor, &mut tasks).await;
             component.wait_for("waiting for its certificate");
@@ -94,6 +95,7 @@ impl FrontEnd {
         let (servers, rights) = tokio::select! {
             started = start => started?,
             () = &mut stop => return Ok(()),
+            failure = health.failure() => return Err(failure.into()),
         };
         // The extensions stay ready without rights, because their webhooks need none.
         let stop =
@@ -105,7 +107,11 @@ impl FrontEnd {
             serving.spawn(server.run_until(async move { drop(closed.changed().await) }));
         }
         component.set_ready();
-        stop.await;
+        tokio::select! {
+            () = stop => {}
+            failure = health.failure() => return Err(failure.into()),
+            Some(_) = serving.join_next() => bail!("a port is no longer served"),
+        }
         component.drain().await;
         drop(close);
         let _ = tokio::time::timeout(LAST_CALLS, serving.join_all()).await;

@@ -37,6 +37,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut tasks = Tasks::default();
     let component = Component::start(&args.common, &mut tasks).await?;
     let election = args.candidacy.election(&component, LEASE)?;
+    let health = tasks.health().clone();
     let start = async {
         component.wait_for("waiting for its certificate");
         let config = component.vault.follow_processor().await;
@@ -49,6 +50,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (config, allocator) = tokio::select! {
         started = start => started,
         () = &mut stop => return Ok(()),
+        failure = health.failure() => return Err(failure.into()),
     };
     let allocator = allocator.with_remote_timeouts(args.forwarding.timeouts());
     let role = watch::Sender::new(Role::Standby);
@@ -63,20 +65,14 @@ pub async fn run(args: Args) -> Result<()> {
             component.set_leader(new == Role::Leader);
         }
     };
-    let campaign = async {
-        loop {
-            election.acquire().await;
-            take(Role::Leader);
-            election.hold().await;
-            take(Role::Standby);
-        }
+    // Front ends hear of the drain before the Lease is released, so that they turn to a standby first.
+    let stop = async {
+        stop.await;
+        take(Role::Draining);
+        component.wait_for("draining");
     };
-    tokio::select! {
-        () = campaign => {}
-        () = stop => {}
-    }
-    take(Role::Draining);
-    tokio::join!(election.release(), component.drain());
+    election.campaign(&health, stop, async || take(Role::Leader), || take(Role::Standby)).await?;
+    component.drain().await;
     allocator.drain().await;
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use kube::{Client, Config, config::Kubeconfig};
+use kube::{Config, config::Kubeconfig};
 use stadion_api::{game_server::MAX_LIST_CAPACITY, gates::Gates, meta::Key, names};
 use stadion_sidecar::{Listeners, Settings};
 use tokio::net::TcpListener;
@@ -108,9 +108,7 @@ pub async fn run(args: Args) -> Result<()> {
     let client = match args.kubeconfig {
         Some(path) => {
             let file = Kubeconfig::read_from(&path).with_context(|| format!("cannot read {}", path.display()))?;
-            let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await?;
-            config.default_retry = false;
-            Client::try_from(config)?
+            stadion_control::client::connect(Config::from_custom_kubeconfig(file, &Default::default()).await?)?
         }
         None => component::connect().await?,
     };

@@ -25,6 +25,8 @@ use crate::{exit::Cause, flags, installation::Installation};
 
 /// Kubernetes cuts a call off after a minute, so a longer wait asks again.
 const LONGEST_CALL: Duration = Duration::from_secs(50);
+/// Longer than the allocator may take: the longest wait, and then two minutes for other clusters.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(Default, clap::Args)]
 pub struct Args {
@@ -124,7 +126,9 @@ pub async fn send(client: &Client, namespace: &str, spec: &AllocationSpec) -> Re
     let object = json!({"apiVersion": kind.api_version(), "kind": kind.name(), "spec": spec});
     let request =
         kube::core::Request::new(kind.path(namespace)).create(&Default::default(), object.to_string().into())?;
-    let reply: Value = client.request(request).await.map_err(RemoteError::from)?;
+    let silent = |_| RemoteError::Uncertain(format!("no answer from the API server in {ANSWER_TIMEOUT:?}"));
+    let reply = tokio::time::timeout(ANSWER_TIMEOUT, client.request::<Value>(request)).await.map_err(silent)?;
+    let reply = reply.map_err(RemoteError::from)?;
     let status = json::decode(&reply["status"])?;
     Ok((reply, status))
 }

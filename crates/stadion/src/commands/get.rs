@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{AsyncBufReadExt, TryStreamExt};
 use kube::{
     api::{GetParams, ListParams, WatchParams},
@@ -10,11 +10,13 @@ use kube::{
 };
 use serde_json::{Value, json};
 use stadion_api::{
+    backoff::Backoff,
     json::{items, text},
     kinds::Kind,
     meta::Key,
-    remote::{Remote, RemoteError},
+    remote::{Remote, RemoteError, WATCH_GRACE_PERIOD, WATCH_SECONDS, with_deadline},
 };
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     columns::Columns,
@@ -22,6 +24,8 @@ use super::{
     target,
 };
 use crate::installation::Installation;
+
+const LISTING_RETRIES: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -195,10 +199,14 @@ impl Query<'_> {
                 }
             };
             eprintln!("warning: the watch will list again, after: {}", output::printable(&lost.to_string(), ""));
+            let mut backoff = LISTING_RETRIES;
             listing = loop {
-                tokio::time::sleep(Duration::from_secs(1)).await;
+                backoff.wait().await;
                 match self.call(None).await {
                     Err(RemoteError::Uncertain(_)) => {}
+                    Err(error) if error.code() == Some(429) => {
+                        tokio::time::sleep(error.retry_after().unwrap_or_default()).await;
+                    }
                     reply => break reply?,
                 }
             };
@@ -207,17 +215,23 @@ impl Query<'_> {
 
     async fn follow(&self, version: &mut String, print: &mut impl FnMut(&Value) -> std::io::Result<()>) -> Result<()> {
         let ListParams { label_selector, field_selector, .. } = self.list_params();
-        let params = WatchParams { label_selector, field_selector, ..WatchParams::default().disable_bookmarks() };
+        let seconds = *WATCH_SECONDS.start();
+        let params = WatchParams { label_selector, field_selector, ..WatchParams::default().timeout(seconds) };
         let request = self.in_layout(Request::new(self.kind.path(self.namespace)).watch(&params, version)?);
-        let mut lines = pin!(self.at.client.request_stream(request).await.map_err(RemoteError::from)?.lines());
-        while let Some(line) = lines.try_next().await.map_err(|error| anyhow!("{error}"))? {
+        let mut lines = pin!(with_deadline(self.at.client.request_stream(request)).await?.lines());
+        let end = Instant::now() + Duration::from_secs(seconds.into());
+        loop {
+            let next = timeout_at(end.max(Instant::now()) + WATCH_GRACE_PERIOD, lines.try_next()).await;
+            let next = next.context("the connection to the API server went silent")?;
+            let Some(line) = next.map_err(|error| anyhow!("{error}"))? else { return Ok(()) };
             let event: Value = serde_json::from_str(&line)?;
             if event["type"] == "ERROR" {
                 bail!("{}", text(&event["object"]["message"]));
             }
             *version = text(&event["object"]["metadata"]["resourceVersion"]).into();
-            print(&event["object"])?;
+            if event["type"] != "BOOKMARK" {
+                print(&event["object"])?;
+            }
         }
-        Ok(())
     }
 }

@@ -15,7 +15,7 @@ use stadion_api::{
     meta::{Key, Object},
     names,
     pod::Pod,
-    remote::{Remote, RemoteError},
+    remote::{CALL_TIMEOUT, Remote, with_deadline},
 };
 
 use super::{output, target};
@@ -106,9 +106,12 @@ async fn print(client: &Client, key: &Key, args: &Args, prefix: &str) -> Result<
         ..LogParams::default()
     };
     let request = Request::new(Kind::Pod.path(key.namespace())).logs(key.name(), &params)?;
-    let mut log = std::pin::pin!(client.request_stream(request).await.map_err(RemoteError::from)?);
+    let mut log = std::pin::pin!(with_deadline(client.request_stream(request)).await?);
     let mut line = Vec::from(prefix);
-    while log.read_until(b'\n', &mut line).await? > 0 {
+    // A log that is followed may be quiet for hours, so only TCP keep-alive watches over it.
+    let longest_silence = if args.follow { std::time::Duration::MAX } else { CALL_TIMEOUT };
+    let silent = |_| Cause::Unreachable.with("the connection to the API server went silent");
+    while tokio::time::timeout(longest_silence, log.read_until(b'\n', &mut line)).await.map_err(silent)?? > 0 {
         if !prefix.is_empty() && !line.ends_with(b"\n") {
             line.push(b'\n');
         }

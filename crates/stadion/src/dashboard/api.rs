@@ -17,7 +17,7 @@ use stadion_api::{
     game_server::GameServer,
     kinds::Kind,
     meta::{Key, Object},
-    remote::{Remote, RemoteError},
+    remote::{CALL_TIMEOUT, Remote, RemoteError},
 };
 
 use super::{mirror::Mirror, overview};
@@ -75,6 +75,8 @@ async fn server(State(mirror): Shared, named: Named) -> Answer {
         futures::io::copy(client.request_stream(request).await.map_err(RemoteError::from)?, &mut log).await?;
         anyhow::Ok(String::from_utf8_lossy(&log).into_owned())
     };
+    let read_log =
+        async { tokio::time::timeout(CALL_TIMEOUT, read_log).await.context("no answer from the API server")? };
     let (log, events) = tokio::join!(read_log, describe::events(client, Kind::GameServer, &key));
     // As text, as a browser would round numbers this large.
     let counters =

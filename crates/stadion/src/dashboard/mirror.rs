@@ -19,8 +19,9 @@ use stadion_api::{
     meta::{Key, Object},
     names,
     remote::{Remote, Seen},
+    tasks::Tasks,
 };
-use tokio::{sync::watch, task::JoinSet};
+use tokio::sync::watch;
 
 use crate::installation::Installation;
 
@@ -80,7 +81,7 @@ impl From<GameServer> for Server {
 
 impl Mirror {
     /// Returns once it knows the fleets and servers. The caller may have no right to read the other kinds.
-    pub async fn start(at: Installation, namespace: String, tasks: &mut JoinSet<()>) -> Arc<Self> {
+    pub async fn start(at: Installation, namespace: String, tasks: &mut Tasks) -> Arc<Self> {
         let (mut servers, mut fleets) =
             (follow::<GameServer, _>(&at, &namespace, tasks), follow::<Fleet, _>(&at, &namespace, tasks));
         let autoscalers = follow::<FleetAutoscaler, _>(&at, &namespace, tasks);
@@ -88,8 +89,8 @@ impl Mirror {
         let _ = tokio::join!(servers.changed(), fleets.changed());
         let (samples, is_reachable) = (Mutex::default(), Mutex::new(true));
         let mirror = Arc::new(Self { at, namespace, servers, fleets, autoscalers, histories, samples, is_reachable });
-        tasks.spawn(mirror.clone().sample());
-        tasks.spawn(mirror.clone().check_contact());
+        tasks.spawn("samples", mirror.clone().sample());
+        tasks.spawn("contact check", mirror.clone().check_contact());
         mirror
     }
 
@@ -121,11 +122,11 @@ impl Mirror {
 fn follow<K: Object, T: From<K> + Send + Sync + 'static>(
     at: &Installation,
     namespace: &str,
-    tasks: &mut JoinSet<()>,
+    tasks: &mut Tasks,
 ) -> Copies<T> {
     let (changes, (sender, copies)) =
         (Remote::<K>::new(&at.client).watch(namespace, watcher::Config::default()), watch::channel(BTreeMap::new()));
-    tasks.spawn(async move {
+    tasks.spawn("watch", async move {
         let (mut changes, mut listed) = (pin!(changes), BTreeMap::new());
         while let Some(change) = changes.next().await {
             match change {

@@ -18,9 +18,10 @@ use anyhow::{Context, Result};
 use axum::{Router, http::header, middleware::from_fn_with_state, routing::get};
 use kube::api::ListParams;
 use serde::de::IgnoredAny;
-use stadion_api::{kinds::Kind, remote::Remote};
+use stadion_api::{kinds::Kind, remote::Remote, tasks::Tasks};
+use stadion_control::tls::Server;
 use tempfile::NamedTempFile;
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::net::TcpListener;
 
 use self::mirror::Mirror;
 use crate::{commands::output, installation::Installation};
@@ -64,7 +65,7 @@ pub async fn run(at: Installation, args: Args) -> Result<()> {
         at.title
     );
 
-    let mut tasks = JoinSet::new();
+    let mut tasks = Tasks::default();
     let api = api::router(Mirror::start(at, namespace, &mut tasks).await);
     let serve_file =
         |router: Router, (path, kind, contents)| router.route(path, get(([(header::CONTENT_TYPE, kind)], contents)));
@@ -75,8 +76,9 @@ pub async fn run(at: Installation, args: Args) -> Result<()> {
     output::line(&url)?;
     let has_desktop = ["DISPLAY", "WAYLAND_DISPLAY"].into_iter().any(|name| env::var_os(name).is_some());
     let _signpost = (has_desktop && !args.no_open && io::stdout().is_terminal()).then(|| open_browser(&url));
+    tasks.spawn("dashboard server", Server { listener, router, tls: None }.run());
     tokio::select! {
-        served = axum::serve(listener, router).into_future() => Ok(served?),
+        failure = tasks.health().failure() => Err(failure.into()),
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
     }
 }

@@ -13,6 +13,7 @@ use stadion_api::{
     json::{items, text},
     kinds::Kind,
     names,
+    remote::CALL_TIMEOUT,
 };
 
 use crate::{
@@ -32,7 +33,8 @@ struct Cluster {
 
 impl Cluster {
     async fn get(&self, path: &str) -> Result<Option<Value>> {
-        match self.client.request(http::Request::get(path).body(Vec::new())?).await {
+        let reply = self.client.request(http::Request::get(path).body(Vec::new())?);
+        match tokio::time::timeout(CALL_TIMEOUT, reply).await.context("no answer from the API server")? {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             Err(kube::Error::Api(status)) => bail!("{}", status.message),
             reply => Ok(Some(reply?)),

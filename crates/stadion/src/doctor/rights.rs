@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use stadion_api::{json::text, kinds::Kind};
+use stadion_api::{json::text, kinds::Kind, remote::with_deadline};
 
 use super::{Cluster, Findings};
 
@@ -76,7 +76,7 @@ async fn lacking(cluster: &Cluster, (namespace, account): (&str, &str), scope: &
             let review = json!({"spec": {"user": user, "groups": groups, "resourceAttributes": what}});
             let request = http::Request::post("/apis/authorization.k8s.io/v1/subjectaccessreviews");
             let request = request.header("content-type", "application/json").body(review.to_string().into_bytes())?;
-            if cluster.client.request::<Value>(request).await?["status"]["allowed"] != true {
+            if with_deadline(cluster.client.request::<Value>(request)).await?["status"]["allowed"] != true {
                 refused.push(*verb);
             }
         }

@@ -78,7 +78,7 @@ impl Listeners {
         let (api_address, allocator_address) = (dialable(&self.api)?, dialable(&self.allocator)?);
         let mut tasks = Tasks::reporting_to(health);
 
-        let vault = Vault::new(&server.client(), names::SYSTEM_NAMESPACE);
+        let vault = Vault::new(&server.client(), names::SYSTEM_NAMESPACE, health);
         let allocator_files = folder.path().join("allocator");
         let hosts = host_names(args, allocator_address);
         let certificates =

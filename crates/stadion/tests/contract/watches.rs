@@ -72,3 +72,17 @@ async fn a_selector_that_cannot_work_is_refused() {
         assert_eq!(send(&space, Method::GET, Kind::ConfigMap, query, Value::Null).await.0, 400, "{query}");
     }
 }
+
+/// Always on the embedded server, as kube-apiserver promises no bookmark.
+#[tokio::test]
+async fn a_quiet_watch_ends_on_time_with_a_bookmark_to_resume_from() {
+    let engine = Engine::start(&[]);
+    let space = Space::of(&engine).await;
+    let other = space.create(labelled("other")).await;
+    let query = "watch=true&timeoutSeconds=1&allowWatchBookmarks=true&fieldSelector=metadata.name%3Dquiet";
+    let request = Request::get(format!("{}?{query}", Kind::ConfigMap.path(&space.name))).body(Vec::new()).unwrap();
+    let only_event: Value = space.client.request(request).await.unwrap();
+    assert_eq!(only_event["type"], "BOOKMARK");
+    let revision = |object: &Value| text(&object["metadata"]["resourceVersion"]).parse::<u64>().unwrap();
+    assert!(revision(&only_event["object"]) >= revision(&other));
+}

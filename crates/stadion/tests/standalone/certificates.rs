@@ -14,7 +14,7 @@ use crate::support::{Engine, Matchmaker, Space, until};
 async fn our_client_certificates_are_issued_again_by_a_new_authority_and_a_users_is_left_alone() {
     let engine = Engine::start(&["--runtime=simulated"]);
     let space = Space::of(&engine).await;
-    let (secrets, vault) = (space.raw(Kind::Secret), Vault::new(&space.client, "agones-system"));
+    let (secrets, vault) = (space.raw(Kind::Secret), Vault::new(&space.client, "agones-system", &Default::default()));
     space.raw(Kind::Namespace).create("", json!({"metadata": {"name": "studio"}})).await.unwrap();
     vault.provide_allocator_client("studio").await.unwrap();
     let own = Authority::new("studio").unwrap().issue_client("matchmaker").unwrap();

@@ -40,7 +40,7 @@ impl Installation {
     pub async fn start() -> Self {
         let engine = Engine::start(&["--runtime=simulated", "--feature-gates=PlayerTracking=true"]);
         let space = Space::of(&engine).await;
-        Vault::new(&space.client, "agones-system").provide_processor().await.unwrap();
+        Vault::new(&space.client, "agones-system", &Default::default()).provide_processor().await.unwrap();
         let has_rights = Arc::new(AtomicBool::new(true));
         let (client, rights) = (space.client.clone(), has_rights.clone());
         let handler = move |request| forward(client.clone(), rights.load(Ordering::SeqCst), request);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::{Router, http::HeaderMap, routing::post};
+use kube::api::DeleteParams;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use stadion_api::{
@@ -11,7 +12,7 @@ use stadion_api::{
     kinds::Kind,
     proto::allocation::{AllocationRequest, MultiClusterSetting},
 };
-use tokio::sync::mpsc;
+use tokio::{net::TcpListener, sync::mpsc, time::timeout};
 
 use crate::support::{
     Engine, Matchmaker, Mock, Space, development_server, eventually, seat_request, until, with_option,
@@ -167,4 +168,24 @@ async fn a_request_waits_at_the_best_cluster_only_if_none_has_a_server() {
         home.space.create(development_server("late", json!({}))).await
     };
     assert_eq!(tokio::join!(away.space.request(patient), supply_late).0.game_server_name, "late");
+}
+
+#[tokio::test]
+async fn probing_stops_when_the_last_policy_for_a_cluster_is_deleted() {
+    let home = Site::start("home", &[]).await;
+    // It hangs up on every caller, so it is down, and each probe is a new connection.
+    let away = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    home.matchmaker.lend_to(&home.space, ("away", 1), &[&away.local_addr().unwrap().to_string()], "default").await;
+    home.matchmaker.lend_to(&home.space, ("home", 2), &[], "default").await;
+    let probes = async {
+        // The fifth comes after the first pruning.
+        for _ in 0..5 {
+            away.accept().await.unwrap();
+        }
+    };
+    let first_use = async { tokio::join!(home.space.allocate_anywhere(json!({})), probes) };
+    timeout(Duration::from_secs(60), first_use).await.expect("a cluster with a policy is probed");
+
+    home.space.delete(Kind::GameServerAllocationPolicy, "away", DeleteParams::default()).await;
+    until("the probes stop", async || timeout(Duration::from_secs(3), away.accept()).await.is_err()).await;
 }

@@ -129,7 +129,8 @@ fn processor_samples() -> ProcessorSamples {
 }
 
 async fn credentials(installation: &Installation) -> PeerCredentials {
-    let followed = Vault::new(&installation.space.client, "agones-system").follow_front_end().await;
+    let followed =
+        Vault::new(&installation.space.client, "agones-system", &Default::default()).follow_front_end().await;
     followed.borrow().clone()
 }
 

@@ -111,7 +111,7 @@ pub fn watch(shared: &Shared, call: &Call) -> Result<Response, Refusal> {
         stream::iter(std::iter::from_fn(move || (!backlog.is_empty()).then(|| batch(&mut backlog)))).map(encode);
     let backlog_end = (query.send_initial_events == Some(true)).then(|| bookmark(kind, revision, true));
 
-    let wants_bookmarks = query.allow_watch_bookmarks && table.is_none();
+    let wants_bookmarks = query.allow_watch_bookmarks;
     let seconds = query.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_WATCH_SECONDS);
     let end = Instant::now() + Duration::from_secs(seconds.into());
     let live = stream::unfold(Some((events, registry.clone(), seat)), move |state| async move {
@@ -131,7 +131,11 @@ pub fn watch(shared: &Shared, call: &Call) -> Result<Response, Refusal> {
             // Read in this order, an empty queue proves that nothing up to the revision is unsent.
             let revision = registry.store(kind).revision();
             if wants_bookmarks && events.is_caught_up() {
-                return Some((bookmark(kind, revision, false), (!is_over).then_some((events, registry, seat))));
+                let bookmark = match table {
+                    Some(table) => line("BOOKMARK", table.of(&[], revision).to_string().as_bytes()).concat().into(),
+                    None => bookmark(kind, revision, false),
+                };
+                return Some((bookmark, (!is_over).then_some((events, registry, seat))));
             }
             if is_over {
                 return None;

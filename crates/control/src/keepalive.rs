@@ -1,0 +1,60 @@
+//! TCP keep-alive, for every connection that the control plane dials or accepts.
+//!
+//! It ends a quiet connection within 30 s of the loss of the machine at its other end, and keeps NAT tables from
+//! forgetting one. A proxy answers the probes itself, so calls and watches need their own deadlines as well.
+
+use std::{io, time::Duration};
+
+use hyper_util::client::legacy::connect::HttpConnector;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::TcpStream;
+
+const IDLE_TIME: Duration = Duration::from_secs(15);
+const PROBE_INTERVAL: Duration = Duration::from_secs(5);
+const PROBES: u32 = 3;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long an HTTP client keeps an unused connection.
+///
+/// When a network goes silent, so do all the connections in the pool. This is shorter than a call's deadline, so that
+/// the retry of a call that timed out gets a new connection and not the next dead one.
+pub const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+
+pub fn enable(stream: &TcpStream) -> io::Result<()> {
+    let keepalive = TcpKeepalive::new().with_time(IDLE_TIME).with_interval(PROBE_INTERVAL).with_retries(PROBES);
+    SockRef::from(stream).set_tcp_keepalive(&keepalive)
+}
+
+/// Dials TCP for an HTTP client, under any scheme.
+pub fn connector() -> HttpConnector {
+    let mut connector = HttpConnector::new();
+    connector.enforce_http(false);
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    connector.set_keepalive(Some(IDLE_TIME));
+    connector.set_keepalive_interval(Some(PROBE_INTERVAL));
+    connector.set_keepalive_retries(Some(PROBES));
+    connector
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+    use tower::ServiceExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_kernel_gives_up_on_a_lost_peer_in_half_a_minute_at_either_end() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = format!("https://{}", listener.local_addr().unwrap());
+        let dialled = connector().oneshot(address.parse().unwrap()).await.unwrap().into_inner();
+        let (accepted, _) = listener.accept().await.unwrap();
+        enable(&accepted).unwrap();
+        for stream in [dialled, accepted] {
+            let socket = SockRef::from(&stream);
+            assert!(socket.keepalive().unwrap());
+            let probing = socket.tcp_keepalive_interval().unwrap() * socket.tcp_keepalive_retries().unwrap();
+            assert_eq!(socket.tcp_keepalive_time().unwrap() + probing, Duration::from_secs(30));
+        }
+    }
+}
