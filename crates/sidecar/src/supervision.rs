@@ -22,3 +22,41 @@ pub async fn keep_running(spawn_all: impl Fn(&mut Tasks)) {
         sleep(RESTART_DELAY).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        future::pending,
+        sync::{
+            Arc,
+            atomic::{AtomicUsize, Ordering},
+        },
+    };
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panic_starts_every_task_again_and_leaves_one_of_each() {
+        let (starts, held_by_watch) = (AtomicUsize::new(0), Arc::new(()));
+        let supervision = keep_running(|tasks| {
+            let is_first = starts.fetch_add(1, Ordering::Relaxed) == 0;
+            tasks.spawn("writer", async move {
+                assert!(!is_first, "on purpose");
+                pending().await
+            });
+            let held = held_by_watch.clone();
+            tasks.spawn("watch", async move {
+                let _held = held;
+                pending().await
+            });
+        });
+        let running_watches = async {
+            sleep(RESTART_DELAY * 10).await;
+            Arc::strong_count(&held_by_watch) - 1
+        };
+        tokio::select! {
+            () = supervision => unreachable!(),
+            watches = running_watches => assert_eq!((starts.load(Ordering::Relaxed), watches), (2, 1)),
+        }
+    }
+}
