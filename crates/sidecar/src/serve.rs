@@ -20,6 +20,8 @@ use tokio::{
 use crate::session::MAX_WATCHES;
 
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(250);
+/// HTTP/2 allows one small unread request for about every 500 bytes of this, and a game may open its watches at once.
+const CONNECTION_WINDOW_BYTES: u32 = 8 << 20;
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Never returns. Open connections outlive this future.
@@ -48,7 +50,8 @@ async fn serve_connection(stream: TcpStream, router: Router) {
         .enable_connect_protocol()
         // A client at the stream limit queues its next call, even `Shutdown`. `MAX_WATCHES` refuses instead.
         .max_concurrent_streams(None)
-        // Past these two limits the connection would be closed, and the game's health stream with it.
+        // Past any of these limits the connection would be closed, and the game's health stream with it.
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .max_pending_accept_reset_streams(MAX_WATCHES)
         .max_local_error_reset_streams(None);
     let connection = builder.serve_connection_with_upgrades(TokioIo::new(stream), TowerToHyperService::new(router));
