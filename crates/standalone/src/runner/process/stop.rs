@@ -94,8 +94,8 @@ impl Ending {
         &self.report.status
     }
 
-    /// Kills whatever is left of the Pod. Returns false if containers may be left, as their engine does not answer.
-    pub async fn clear_up(self, folder: &PodFolder) -> bool {
+    /// Kills whatever processes are left of the Pod.
+    pub async fn kill_processes(&self, folder: &PodFolder) {
         if let Some(end) = self.unfinished.filter(|_| folder.launch().exists()) {
             let programs = Programs { folder, report: &self.report };
             match end {
@@ -105,7 +105,6 @@ impl Ending {
             // The next engine reads the reason from here. Without the file, it only searches for processes again.
             let _ = folder::write_private(&folder.report(), stadion_api::json::encode(&self.report).to_string());
         }
-        remove_containers(folder).await
     }
 }
 
@@ -129,7 +128,7 @@ fn fail(status: &mut PodStatus, end: SupervisorEnd) {
 }
 
 /// Returns false if some may be left, as the container engine does not answer.
-async fn remove_containers(folder: &PodFolder) -> bool {
+pub async fn remove_containers(folder: &PodFolder) -> bool {
     let Ok(launch) = folder.read_launch() else { return false };
     let Some(plan) = launch.and_then(|launch| launch.sandbox).filter(|_| !folder.cleared().exists()) else {
         return true;
@@ -156,7 +155,8 @@ pub async fn stop(folder: &PodFolder, grace_seconds: Option<u64>) -> bool {
         }
         None => Ending::read(folder, Report::default(), SupervisorEnd::Exited).await,
     };
-    ending.clear_up(folder).await
+    ending.kill_processes(folder).await;
+    remove_containers(folder).await
 }
 
 async fn wait_for_stop(link: &mut Link, folder: &PodFolder, grace_seconds: Option<u64>) -> SupervisorEnd {

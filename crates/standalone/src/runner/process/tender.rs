@@ -178,7 +178,7 @@ impl Tender {
         tokio::time::timeout(RECHECK_PERIOD, self.versions.wait_for(|pod| pod.is_deleting())).await.is_err()
     }
 
-    /// Reports on the Pod until it has ended, and then kills whatever is left of it.
+    /// Reports on the Pod until it has ended, and kills whatever is left of it.
     async fn follow(&mut self, is_new: bool) {
         let (end, processes) = match Link::open(&self.folder).await {
             Some(mut link) => {
@@ -190,9 +190,11 @@ impl Tender {
             None => (SupervisorEnd::Exited, BTreeMap::new()),
         };
         let ending = Ending::read(&self.folder, Report { status: self.reported.clone(), processes }, end).await;
+        // A Pod that has ended is deleted at once, and its ports are given out again, so its processes go first.
+        ending.kill_processes(&self.folder).await;
         self.report(ending.status().clone()).await;
         self.adopting = None;
-        ending.clear_up(&self.folder).await;
+        stop::remove_containers(&self.folder).await;
     }
 
     /// Passes statuses one way and the order to stop the other, until the supervisor exits or must be killed.
