@@ -112,7 +112,7 @@ pub struct Progress {
     /// The set that has the Fleet's template.
     #[serde(skip_serializing_if = "is_default")]
     pub current_set: String,
-    /// The set whose servers last became Ready. It serves in the current set's place while that has none.
+    /// The last set whose build has proven itself. It serves in a newer set's place while that has no Ready server.
     #[serde(skip_serializing_if = "is_default")]
     pub last_working_set: String,
     /// The current set's servers which are Ready or in use.
@@ -191,7 +191,7 @@ pub struct Starts {
     pub is_failing: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub last_failure: String,
-    /// When a server first found no node, port or quota. It is cleared when the set has a Ready server.
+    /// When a server first found no node, port or quota. It is cleared when the set has a Ready server, or size 0.
     #[serde(skip_serializing_if = "is_default")]
     pub waiting_for_room_since: Option<Time>,
 }

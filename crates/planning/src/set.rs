@@ -89,7 +89,7 @@ impl Members {
 
     pub fn status(&self, set: &GameServerSet, gates: Gates, now: Timestamp) -> SetStatus {
         let mut starts = set.status.starts.clone();
-        if self.tally.ready > 0 {
+        if self.tally.ready > 0 || set.spec.replicas == 0 {
             starts.waiting_for_room_since = None;
         } else if !self.without_room.is_empty() {
             starts.waiting_for_room_since.get_or_insert(now.into());
@@ -107,7 +107,8 @@ impl Members {
     }
 }
 
-/// A set's server is in PortAllocation or Starting only if it has to wait, and in Error if its Pod was refused.
+/// Whether the server waits for a port or a node, or failed before it had a node. A set's server is in PortAllocation or
+/// Starting only if it has to wait. Any refusal of its Pod counts, as a full quota is told from the rest only in words.
 fn lacks_room(server: &GameServer) -> bool {
     let is_stuck_or_failed = matches!(server.status.state, State::PortAllocation | State::Starting)
         || endings::is_failure(State::Starting, server);

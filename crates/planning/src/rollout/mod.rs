@@ -3,7 +3,7 @@
 //! Servers that are in use stay where they are, so a plan only shares out the rest of the Fleet's size:
 //!
 //! 1. The old sets keep as many idle servers as the current set's Ready ones fall short of the Fleet's minimum.
-//! 2. Until the current set works, one old set [stands in](stand_in) for it, and may grow.
+//! 2. While the current set has no Ready server and is not yet proven, one old set [stands in](stand_in) and may grow.
 //! 3. The current set gets what is left, plus `maxSurge` while old sets have idle servers.
 //!
 //! Each plan starts from the present counts and not from the plan before. Servers that are shutting down are in none
@@ -66,6 +66,10 @@ impl Counts {
         }
     }
 
+    fn started(self) -> i64 {
+        self.ready + self.in_use
+    }
+
     fn wanted_idle(self) -> i64 {
         (self.wanted - self.in_use).max(0)
     }
@@ -84,29 +88,33 @@ pub fn plan(fleet: &Fleet, size: FleetSize, mut sets: Vec<Arc<GameServerSet>>, n
     let current = active.as_deref().map(Counts::of).unwrap_or_default();
     let old: Vec<_> = sets.iter().map(|set| Counts::of(set)).collect();
 
-    let no_progress = Progress::default();
-    let progress = fleet.status.as_ref().map_or(&no_progress, |status| &status.progress);
-    // After a complete rollout no old build comes back: users have been told that new matches get the new one.
-    let working_active = active.as_deref().filter(|set| {
-        stand_in::is_working(set, &progress.last_working_set) || progress::is_complete(progress, set.name())
-    });
-    let best_old = stand_in::choose(&sets, &progress.last_working_set);
-
     let desired = i64::from(size.replicas);
     let old_in_use: i64 = old.iter().map(|set| set.in_use).sum();
     let idle = (desired - current.in_use - old_in_use).max(0);
+
+    let no_progress = Progress::default();
+    let progress = fleet.status.as_ref().map_or(&no_progress, |status| &status.progress);
+    // Once the current set has proven itself no old build comes back, as clients may have moved on with it.
+    let proven_active = active.as_deref().filter(|set| {
+        set.name() == progress.last_working_set
+            || stand_in::is_proven(set, idle)
+            || progress::is_complete(progress, set.name())
+    });
+    let needs_stand_in = proven_active.is_none() && !active.as_deref().is_some_and(stand_in::is_serving);
+    let best_old = stand_in::choose(&sets, &progress.last_working_set);
+
     let steps = &fleet.spec.strategy.rolling_update;
     let min_ready = (idle - resolve(&steps.max_unavailable, idle, Rounding::Down)).max(0);
     let is_recreate = fleet.spec.strategy.r#type == Some(StrategyType::Recreate);
     let (old_idle, look_again_at) = if is_recreate {
         (0, None)
-    } else if working_active.is_some() {
+    } else if !needs_stand_in {
         ((min_ready - current.staying_ready()).max(0), None)
     } else {
         let starts = active.as_ref().map(|set| set.status.starts.clone()).unwrap_or_default();
         stand_in::idle_servers(&Need { size: desired, idle, min_ready }, &starts, now)
     };
-    let old_replicas = old_set_sizes(&old, old_idle, best_old, working_active.is_none());
+    let old_replicas = old_set_sizes(&old, old_idle, best_old, needs_stand_in);
 
     let mut active_replicas = (desired - old_in_use).max(0);
     if !is_recreate {
@@ -115,14 +123,23 @@ pub fn plan(fleet: &Fleet, size: FleetSize, mut sets: Vec<Arc<GameServerSet>>, n
     }
 
     let allocated = current.allocated + old.iter().map(|set| set.allocated).sum::<i64>();
+    // The autoscaler is about to add a server for each allocation that it has not seen. A cut made for those would
+    // stop new servers that are starting, only to start them again.
+    let unseen = size.for_allocated.map_or(0, |counted| (allocated - i64::from(counted)).max(0));
+    active_replicas = active_replicas.max(current.wanted.min(active_replicas + unseen));
+
     let target = |set: Counts, replicas: i64| {
-        // The size holds a place for each match that the autoscaler counted, even one that has ended since.
+        // The idle limit is the target less the matches that the autoscaler counted in this set. Those are all that it
+        // counted, less the ones that the other sets have now.
         let counted_here = size.for_allocated.map(|counted| i64::from(counted) - (allocated - set.allocated));
         let idle_limit = counted_here.filter(|_| replicas > 0).map(|counted| narrow(replicas - counted));
         Target { replicas: narrow(replicas), idle_limit }
     };
-    let last_working = working_active.or(best_old.map(|position| &*sets[position]));
-    let last_working = last_working.filter(|set| stand_in::has_worked(set, &progress.last_working_set));
+    let has_worked =
+        |set: &&GameServerSet| set.name() == progress.last_working_set || stand_in::has_started_servers(set);
+    let fallback = best_old.map(|position| &*sets[position]).filter(has_worked);
+    let first_to_start = active.as_deref().filter(has_worked);
+    let last_working = proven_active.or(fallback).or(first_to_start);
     // A Fleet that its user has scaled to zero starts afresh, and one that its autoscaler has is only asleep.
     let is_in_service = desired > 0 || size.is_autoscaled;
     let last_working_set = last_working.filter(|_| is_in_service).map(|set| set.name().to_owned());

@@ -14,27 +14,37 @@ use super::Counts;
 /// default grace period and the scheduler's back-off.
 const MAKE_ROOM_FOR: SignedDuration = SignedDuration::from_secs(45);
 
-/// Whether the set's build has been seen to start. `last_working` is the name in the Fleet's status.
-pub fn has_worked(set: &GameServerSet, last_working: &str) -> bool {
-    let counts = Counts::of(set);
-    counts.ready > 0 || counts.in_use > 0 || set.name() == last_working
+/// Whether any of the set's servers has started.
+pub fn has_started_servers(set: &GameServerSet) -> bool {
+    Counts::of(set).started() > 0
 }
 
 /// Whether the set has Ready servers, or can be expected to make more. Under load, each is taken as soon as it starts.
-pub fn is_working(set: &GameServerSet, last_working: &str) -> bool {
-    set.status.totals.ready_replicas > 0 || (has_worked(set, last_working) && !set.status.starts.is_failing)
+pub fn is_serving(set: &GameServerSet) -> bool {
+    let starts = &set.status.starts;
+    let is_stuck = starts.is_failing || starts.waiting_for_room_since.is_some();
+    set.status.totals.ready_replicas > 0 || (has_started_servers(set) && !is_stuck)
 }
 
-/// The position of the old set that is most likely to give Ready servers. `old` is sorted from newest to oldest.
+/// Whether the set has shown that the Fleet needs no older one: as many of its servers have started as the Fleet wants
+/// `idle`. One start is too few, and a busy Fleet may never have all its idle servers Ready at once.
+pub fn is_proven(set: &GameServerSet, idle: i64) -> bool {
+    Counts::of(set).started() >= idle.max(1) && !set.status.starts.is_failing
+}
+
+/// The position of the old set that stands in. `old` is sorted from newest to oldest.
 ///
-/// The newest is not always the last that worked: `rollout undo` goes back to an older set.
+/// That is the set named `last_working`, which after `rollout undo` is not the newest. If there is none, as on a Fleet
+/// that Agones was rolling out, it is the one most likely to give Ready servers.
 pub fn choose(old: &[Arc<GameServerSet>], last_working: &str) -> Option<usize> {
     let is_still_starting = |set: &GameServerSet| set.spec.replicas > 0 && !set.status.starts.is_failing;
-    let candidates = old.iter().enumerate().filter(|(_, set)| has_worked(set, last_working) || is_still_starting(set));
-    let best = candidates.max_by_key(|(position, set)| {
-        (is_working(set, last_working), has_worked(set, last_working), set.name() == last_working, Reverse(*position))
-    });
-    best.map(|(position, _)| position)
+    let most_likely = || {
+        let candidates = old.iter().enumerate().filter(|(_, set)| has_started_servers(set) || is_still_starting(set));
+        let best =
+            candidates.max_by_key(|(position, set)| (is_serving(set), has_started_servers(set), Reverse(*position)));
+        best.map(|(position, _)| position)
+    };
+    old.iter().position(|set| set.name() == last_working).or_else(most_likely)
 }
 
 pub struct Need {
@@ -49,8 +59,11 @@ pub struct Need {
 /// How many idle servers the old sets keep, and until when if time alone ends that. `starts` is the current set's.
 ///
 /// The old sets leave `maxUnavailable` places free, as the new servers may have nowhere else to run. They take those
-/// back once the new build has had its room and failed. They keep their last idle server, unless it is the Fleet's only
-/// server and the new one is waiting for its place, as with a Static port on one node.
+/// back once the new build fails, unless it has had to wait for room.
+///
+/// They keep their last idle server, unless it is the Fleet's only server and the new one is waiting for its place, as
+/// with a Static port on one node. They give way once, so that a build which crashes cannot stop the old one again and
+/// again.
 pub fn idle_servers(need: &Need, starts: &Starts, now: Timestamp) -> (i64, Option<Timestamp>) {
     let at_least_one = need.min_ready.max(1).min(need.idle);
     let Some(since) = &starts.waiting_for_room_since else {

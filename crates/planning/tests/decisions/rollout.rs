@@ -426,6 +426,63 @@ fn no_old_build_comes_back_after_a_complete_rollout() {
 }
 
 #[test]
+fn one_good_start_does_not_retire_the_old_build() {
+    for lacks_room in [false, true] {
+        let mut world = by_quarters(4);
+        world.roll(1);
+        world.fleet_pass();
+        world.set_pass(1);
+        world.change_one(0, &[State::Creating], State::Allocated);
+        let starts = &mut world.sets[1].0.status.starts;
+        (starts.is_failing, starts.waiting_for_room_since) = (!lacks_room, lacks_room.then(|| at(0).into()));
+        (world.broken_versions, world.reports_failures) = (vec![1], !lacks_room);
+        world.settle();
+        (0..2).for_each(|_| world.change_one(0, &[State::Ready], State::Unhealthy));
+        world.fleet.spec.replicas = 9;
+        world.settle();
+        assert_eq!(world.ready_on(0), if lacks_room { 6 } else { 8 });
+    }
+}
+
+#[test]
+fn a_failed_start_of_the_stand_in_brings_back_no_older_build() {
+    let mut world = by_quarters(4);
+    world.allocate(1);
+    world.roll(1);
+    world.settle();
+    world.roll_to_broken(2);
+    (world.broken_versions, world.reports_failures) = (vec![1, 2], true);
+    (0..2).for_each(|_| world.change_one(0, &[State::Ready], State::Unhealthy));
+    world.settle();
+    assert_eq!(world.ready(), 0);
+}
+
+#[test]
+fn a_fleet_that_slept_through_an_upgrade_has_its_fallback() {
+    let mut world = by_quarters(2);
+    (world.fleet.spec.replicas, world.autoscaled_for) = (0, Some(0));
+    world.settle();
+    world.fleet.status.as_mut().unwrap().progress.last_working_set.clear();
+    world.fleet_pass();
+    world.fleet.spec.replicas = 1;
+    world.roll_to_broken(1);
+    assert_eq!(world.ready_on(0), 1);
+}
+
+#[test]
+fn an_allocation_that_the_autoscaler_has_yet_to_see_stops_no_new_server() {
+    let mut world = by_quarters(1);
+    world.autoscaled_for = Some(0);
+    world.roll_to_broken(1);
+    world.allocate(1);
+    assert_eq!(world.count(|is_current, _| is_current), 1);
+    // The autoscaler is at its maximum.
+    world.autoscaled_for = Some(1);
+    world.settle();
+    assert_eq!(world.count(|is_current, _| is_current), 0);
+}
+
+#[test]
 fn recreate_runs_no_old_server_beside_a_broken_build() {
     let mut world = World::new(3, json!({"type": "Recreate"}));
     world.reports_failures = true;
