@@ -51,7 +51,7 @@ struct Ledger {
 struct Notes {
     brake: Brake,
     status_writes: Pace,
-    /// Names whose creation got no answer. Using them again cannot make a second server.
+    /// Names whose creation may have landed unseen. Using them again cannot make a second server.
     unanswered: Vec<String>,
     /// `None` where this process has seen nothing, and the stored status stands.
     is_failing: Option<bool>,
@@ -233,11 +233,17 @@ impl Controller {
     }
 
     fn names(&self, set: &GameServerSet, count: usize) -> Vec<String> {
-        let unanswered =
-            self.ledger.lock().notes.get_mut(&set.key()).map(|notes| std::mem::take(&mut notes.unanswered));
         let is_missing = |name: &String| self.caches.servers.get(&Key::new(set.namespace(), name)).is_none();
+        let mut unanswered = std::mem::take(&mut self.ledger.lock().notes.entry(set.key()).or_default().unanswered);
+        unanswered.retain(is_missing);
+        // A name that this pass does not need may still belong to a server that the watch has yet to show.
+        self.keep_for_retry(set, unanswered.split_off(count.min(unanswered.len())));
         let fresh = std::iter::repeat_with(|| names::generate(&format!("{}-", set.name())));
-        unanswered.into_iter().flatten().chain(fresh).filter(is_missing).take(count).collect()
+        unanswered.into_iter().chain(fresh.filter(is_missing)).take(count).collect()
+    }
+
+    fn keep_for_retry(&self, set: &GameServerSet, names: impl IntoIterator<Item = String>) {
+        self.ledger.lock().notes.entry(set.key()).or_default().unanswered.extend(names);
     }
 
     /// Tries every write, and returns the first failure.
@@ -268,11 +274,13 @@ impl Controller {
             None => servers.create(set.namespace(), self.new_server(set, &name)).await,
         };
         let Err(error) = created else { return Ok(()) };
+        // Even after a refusal, an earlier try under this name may have landed.
+        if !error.is_permanent() {
+            self.keep_for_retry(set, [name.clone()]);
+        }
         if error.is_conflict() {
             servers.refresh(&Key::new(set.namespace(), &name)).await?;
-        } else if error.code().is_none() {
-            self.ledger.lock().notes.entry(set.key()).or_default().unanswered.push(name);
-        } else {
+        } else if error.code().is_some() {
             self.events.warning(set, "FailedCreate", error.to_string());
         }
         Err(error)
