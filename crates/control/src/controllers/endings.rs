@@ -54,6 +54,8 @@ struct Unwritten {
 #[derive(Clone)]
 pub struct Endings {
     client: Client,
+    /// Kept between calls, because it remembers a `Retry-After`.
+    histories: Remote<FleetHistory>,
     caches: Arc<Caches>,
     ledger: Arc<Mutex<Ledger>>,
 }
@@ -94,7 +96,12 @@ impl Ledger {
 
 impl Endings {
     pub fn start(client: &Client, caches: &Arc<Caches>, tasks: &mut Tasks) -> Self {
-        let endings = Self { client: client.clone(), caches: caches.clone(), ledger: Arc::default() };
+        let endings = Self {
+            client: client.clone(),
+            histories: Remote::new(client),
+            caches: caches.clone(),
+            ledger: Arc::default(),
+        };
         let queue = Queue::default();
         let (ledger, work) = (endings.ledger.clone(), queue.clone());
         caches.servers.subscribe(move |key, old, new| match (old, new) {
@@ -137,7 +144,7 @@ impl Endings {
     }
 
     async fn append(&self, fleet: &Fleet, news: &[Ending]) -> Result<(), RemoteError> {
-        let histories = Remote::<FleetHistory>::new(&self.client);
+        let histories = &self.histories;
         let stored = histories.get(&fleet.key()).await?;
         // That of an earlier Fleet of this name may not have been collected yet.
         let is_own =
