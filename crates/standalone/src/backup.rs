@@ -85,6 +85,10 @@ impl Backup {
         }
     }
 
+    pub(crate) fn to_store_in_memory(&self) -> Store {
+        Store::in_memory_with(self.objects.iter().map(|(kind, object)| Record::new(*kind, object)), self.revision)
+    }
+
     /// Makes it the data file of a folder whose engine is not running. Returns where the old file went, if any.
     pub fn install(&self, folder: &DataFolder, _: &Lock) -> Result<Option<PathBuf>, OpenError> {
         let (path, draft) = (folder.state_file(), folder.state_file().with_added_extension("new"));

@@ -1,103 +1,98 @@
 //! The real controllers, processor, SDK server and API server on one thread and a virtual clock, with faults between
-//! them. All chance comes from the seed, so a seed replays its run.
+//! them. All chance comes from the seed, so a seed replays its run. `docs/simulation.md` is the manual.
 //!
-//! `SIMULATION_SEEDS=FIRST..END` chooses the runs, and `SIMULATION_STEPS` their length.
+//! ```text
+//! matchmaker ─► process ─┐                ┌─◄ operator, nodes
+//!                        ├─► network ─► store ─► invariants
+//!     game ─► SDK server ┘
+//! ```
 
+mod cluster;
+mod crash_points;
+mod game;
+mod invariants;
+mod manifests;
+mod matchmaker;
 mod network;
 mod nodes;
-mod referee;
-mod storm;
+mod process;
+mod random_run;
+mod runtime;
+mod scenario;
+mod signal;
+mod store;
 #[path = "../support/mod.rs"]
 mod support;
 mod takeover;
 
-use std::{cell::Cell, env, ops::Range, panic, sync::Once, thread};
+use std::{collections::BTreeMap, env, ops::Range, thread};
 
-use jiff::{SignedDuration, Timestamp};
-use tokio::time::Instant;
+use parking_lot::Mutex;
 
-use crate::referee::Referee;
+use crate::{runtime::simulate, scenario::Scenario};
 
-thread_local! {
-    static START: Cell<Option<Instant>> = const { Cell::new(None) };
-    static READINGS: Cell<i64> = const { Cell::new(0) };
-    /// Queues and the runtime catch panics, which must still fail the run.
-    static PANICS: Cell<u32> = const { Cell::new(0) };
-}
+/// An optimized run spends much of its time in the allocator. In a debug build the system's own is the faster.
+#[cfg(not(debug_assertions))]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn elapsed() -> std::time::Duration {
-    START.get().expect("a run has begun").elapsed()
-}
-
-/// No two readings are equal, as on real machines.
-fn virtual_time() -> Timestamp {
-    let readings = READINGS.replace(READINGS.get() + 1);
-    Timestamp::constant(1_800_000_000, 0) + elapsed() + SignedDuration::from_nanos(readings)
-}
-
-/// Returns what happened, and whether all was well.
-fn simulate(seed: u64, story: impl AsyncFnOnce(Referee) + Send) -> (Vec<String>, bool) {
-    static COUNT_PANICS: Once = Once::new();
-    COUNT_PANICS.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if PANICS.replace(PANICS.get() + 1) == 0 {
-                report(panic);
-            }
-        }));
-    });
-    let run = || {
-        let referee = Referee::default();
-        fastrand::seed(seed);
-        stadion_api::clock::replace(virtual_time);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        let _ = panic::catch_unwind(panic::AssertUnwindSafe(|| {
-            runtime.block_on(async {
-                START.set(Some(Instant::now()));
-                story(referee.clone()).await;
-            })
-        }));
-        (referee.history(), PANICS.get() == 0)
-    };
-    thread::scope(|scope| scope.spawn(run).join().unwrap())
-}
+const DEFAULT_SEEDS: Range<u64> = 0..20;
+const DEFAULT_STEPS: usize = 25;
 
 fn seeds() -> Range<u64> {
-    let text = env::var("SIMULATION_SEEDS").unwrap_or("0..20".into());
-    let (first, end) = text.split_once("..").expect("SIMULATION_SEEDS is FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
+    let Ok(text) = env::var("SIMULATION_SEEDS") else { return DEFAULT_SEEDS };
+    let range = text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    range.filter(|range| !range.is_empty()).expect("SIMULATION_SEEDS must be FIRST..END, with FIRST below END")
+}
+
+fn steps() -> usize {
+    env::var("SIMULATION_STEPS").map_or(DEFAULT_STEPS, |text| text.parse().expect("SIMULATION_STEPS must be a number"))
 }
 
 #[test]
-fn the_promises_hold_through_any_storm() {
-    let steps = env::var("SIMULATION_STEPS").map_or(60, |steps| steps.parse().unwrap());
-    let (unplayed, failed) = (parking_lot::Mutex::new(seeds()), parking_lot::Mutex::new(Vec::new()));
-    let next = || unplayed.lock().next();
-    let play = || {
-        while let Some(seed) = next() {
-            let (history, is_sound) = simulate(seed, async |referee| storm::play(referee, steps).await);
-            if seeds().count() == 1 {
-                println!("{}", history.join("\n"));
+fn the_promises_hold_for_every_seed() {
+    let prints_history = seeds().count() == 1;
+    let stops_at_failure = env::var_os("SIMULATION_FAIL_FAST").is_some();
+    let steps = steps();
+    let remaining = Mutex::new(seeds());
+    let failures = Mutex::new(BTreeMap::new());
+    let next_seed = || {
+        let must_stop = stops_at_failure && !failures.lock().is_empty();
+        if must_stop { None } else { remaining.lock().next() }
+    };
+    let work = || {
+        while let Some(seed) = next_seed() {
+            let run = simulate(seed, async || random_run::play(Scenario::random(), steps).await);
+            if prints_history {
+                println!("{}", run.history.join("\n"));
             }
-            failed.lock().extend((!is_sound).then_some(seed));
+            if let Some(failure) = run.failure {
+                // `cargo xtask planted-bugs` reads this line.
+                println!("seed {seed} failed: {failure}");
+                failures.lock().insert(seed, failure);
+            }
         }
     };
-    thread::scope(|scope| (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(scope.spawn(play))));
-    let failed = failed.into_inner();
-    assert!(
-        !seeds().is_empty() && failed.is_empty(),
-        "these seeds failed, and one alone prints its history: {failed:?}"
-    );
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(work);
+        }
+    });
+    let failed: Vec<_> = failures.into_inner().into_keys().collect();
+    assert!(failed.is_empty(), "these seeds failed, and one alone prints its history: {failed:?}");
 }
 
 #[test]
 fn a_seed_replays_its_run() {
-    let [first, again, other] = [1, 1, 2].map(|seed| simulate(seed, async |referee| storm::play(referee, 40).await).0);
+    let history =
+        |(seed, steps)| simulate(seed, async || random_run::play(Scenario::with_every_action(), steps).await).history;
+    let [first, again, other] = [(1, 40), (1, 40), (2, 1)].map(history);
     assert_eq!(first.iter().zip(&again).find(|(first, again)| first != again), None);
-    assert!(first.len() == again.len() && first != other);
+    assert_eq!(first.len(), again.len());
+    assert_ne!(first[0], other[0]);
 }
 
 #[test]
 fn taking_over_from_agones_touches_no_server_and_rolls_no_fleet() {
-    assert!(simulate(0, takeover::play).1);
+    simulate(0, takeover::play).assert_passed();
 }

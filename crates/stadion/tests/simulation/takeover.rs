@@ -2,26 +2,24 @@
 
 use std::time::Duration;
 
-use kube::Client;
 use serde_json::{Value, json};
 use stadion_api::{
     fleet::GameServerSet,
     game_server::{GameServer, State},
-    gates::Gates,
     json::text,
     kinds::Kind,
     meta::{Key, Object},
     pod::Pod,
-    remote::Remote,
 };
-use stadion_standalone::server::ApiServer;
 use tokio::time::sleep;
 
 use crate::{
+    invariants::Invariants,
     network::Network,
     nodes::Nodes,
-    referee::Referee,
-    storm::{Process, list},
+    process::{Process, Role},
+    scenario::Deployment,
+    store::Store,
 };
 
 fn spec(cpu: Value) -> Value {
@@ -37,7 +35,7 @@ fn respelt_spec() -> Value {
     spec
 }
 
-async fn store(client: &Client, kind: Kind, owner: Option<&Value>, mut object: Value) -> Value {
+async fn create(store: &Store, kind: Kind, owner: Option<&Value>, mut object: Value) -> Value {
     object["metadata"]["annotations"]["agones.dev/sdk-version"] = "1.60.0".into();
     if let Some(owner) = owner {
         object["metadata"]["ownerReferences"] = json!([{
@@ -49,7 +47,7 @@ async fn store(client: &Client, kind: Kind, owner: Option<&Value>, mut object: V
             "blockOwnerDeletion": true,
         }]);
     }
-    let (remote, status) = (Remote::<Value>::of_kind(client, kind), json!({"status": object["status"]}));
+    let (remote, status) = (store.remote(kind), json!({"status": object["status"]}));
     let stored = remote.create("default", object).await.unwrap();
     let key = Key::new("default", text(&stored["metadata"]["name"]));
     match kind.has_status_subresource() {
@@ -59,13 +57,13 @@ async fn store(client: &Client, kind: Kind, owner: Option<&Value>, mut object: V
 }
 
 /// Every other server has a sidecar of the older kind, beside the game.
-async fn leave_server(client: &Client, set: &Value, number: u16, state: State) {
+async fn leave_server(store: &Store, set: &Value, number: u16, state: State) {
     let (name, port, is_native) = (format!("arena-old-{number}"), 7000 + number, number.is_multiple_of(2));
     let ready_container = (!is_native).then(|| ("agones.dev/ready-container-id", format!("containerd://{number}")));
     let allocated =
         (state == State::Allocated).then(|| ("agones.dev/last-allocated", "2026-01-01T00:00:00.0225Z".into()));
     let annotations: Value = ready_container.into_iter().chain(allocated).collect();
-    let labels = json!({"agones.dev/fleet": "arena", "agones.dev/gameserverset": "arena-old", "endless": "true"});
+    let labels = json!({"agones.dev/fleet": "arena", "agones.dev/gameserverset": "arena-old"});
     let addresses = json!([{"type": "ExternalIP", "address": "10.0.0.0"}, {"type": "PodIP", "address": "10.244.0.8"}]);
     let server = json!({
         "metadata": {"name": name, "labels": labels, "annotations": annotations, "finalizers": ["agones.dev/controller"]},
@@ -75,11 +73,11 @@ async fn leave_server(client: &Client, set: &Value, number: u16, state: State) {
             "ports": [{"name": "default", "port": port}], "players": null, "reservedUntil": null,
         },
     });
-    let server = store(client, Kind::GameServer, Some(set), server).await;
+    let server = create(store, Kind::GameServer, Some(set), server).await;
     let mut ports = server["spec"]["ports"].clone();
     ports[0]["hostPort"] = port.into();
     let (key, patch) = (Key::new("default", &name), json!({"spec": {"ports": ports}}));
-    Remote::<Value>::of_kind(client, Kind::GameServer).patch(&key, &patch).await.unwrap();
+    store.remote(Kind::GameServer).patch(&key, &patch).await.unwrap();
 
     let game = json!({"name": "game", "image": "game:1", "ports": [{"containerPort": 7654, "hostPort": port, "protocol": "UDP"}]});
     let mut sidecar = json!({"name": "agones-gameserver-sidecar", "image": "agones-sdk:1.60.0"});
@@ -98,41 +96,41 @@ async fn leave_server(client: &Client, set: &Value, number: u16, state: State) {
         "spec": spec,
         "status": {"phase": "Running", "podIPs": [{"ip": "10.244.0.8"}], "containerStatuses": [running]},
     });
-    store(client, Kind::Pod, Some(&server), pod).await;
+    create(store, Kind::Pod, Some(&server), pod).await;
 }
 
-pub async fn play(referee: Referee) {
-    let api = ApiServer::in_memory(Gates::default()).await;
-    let (client, network) = (api.client(), Network::new(api.router()));
+pub async fn play() {
+    let store = Store::start().await;
     let totals = json!({"replicas": 6, "readyReplicas": 3, "allocatedReplicas": 2, "reservedReplicas": 1});
     let fleet = json!({"metadata": {"name": "arena"}, "spec": {"replicas": 6, "template": {"spec": spec(0.02.into())}}, "status": totals});
-    let fleet = store(&client, Kind::Fleet, None, fleet).await;
+    let fleet = create(&store, Kind::Fleet, None, fleet).await;
     let set = json!({
         "metadata": {"name": "arena-old", "labels": {"agones.dev/fleet": "arena"}},
         "spec": {"replicas": 6, "scheduling": "Packed", "template": {"metadata": {}, "spec": respelt_spec()}},
         "status": totals,
     });
-    let set = store(&client, Kind::GameServerSet, Some(&fleet), set).await;
+    let set = create(&store, Kind::GameServerSet, Some(&fleet), set).await;
     use State::{Allocated, Ready, Reserved};
     for (number, state) in (0..).zip([Allocated, Allocated, Reserved, Ready, Ready, Ready]) {
-        leave_server(&client, &set, number, state).await;
+        leave_server(&store, &set, number, state).await;
     }
-    referee.follow(&client);
-    Nodes::start(&client, &network, &referee, 1).await;
-    let everything = async || (list::<GameServer>(&client).await, list::<Pod>(&client).await);
+    let invariants = Invariants::start(&store);
+    let network = Network::new(&store, &invariants);
+    Nodes::start(&store, &network, &invariants, 0).await;
+    let everything = async || (store.list::<GameServer>().await, store.list::<Pod>().await);
     let before = everything().await;
 
-    let stadion = Process::start(&network);
+    let stadion = Process::start("stadion".into(), Role::Both, Deployment::default(), &network, &invariants);
     sleep(Duration::from_secs(600)).await;
     assert_eq!(everything().await, before, "a server or a Pod was written to");
-    let answer = stadion.allocator().unwrap().allocate("default", Default::default()).await.unwrap();
+    let answer = stadion.instance().allocator.unwrap().allocate("default", Default::default()).await.unwrap();
     assert_eq!((answer.game_server_name.as_str(), answer.ports[0].port), ("arena-old-3", 7003));
 
     let (key, grow) = (Key::new("default", "arena"), json!({"spec": {"replicas": 100}}));
-    Remote::<Value>::of_kind(&client, Kind::Fleet).patch(&key, &grow).await.unwrap();
+    store.remote(Kind::Fleet).patch(&key, &grow).await.unwrap();
     sleep(Duration::from_secs(60)).await;
     let mut ports: Vec<_> = everything().await.0.iter().map(|server| server.status.ports[0].port).collect();
     ports.sort();
     assert_eq!(ports, (7000..7100).collect::<Vec<_>>(), "the ports that Agones gave are not given again");
-    assert_eq!(list::<GameServerSet>(&client).await.iter().map(Object::name).collect::<Vec<_>>(), ["arena-old"]);
+    assert_eq!(store.list::<GameServerSet>().await.iter().map(Object::name).collect::<Vec<_>>(), ["arena-old"]);
 }

@@ -82,6 +82,11 @@ impl ApiServer {
         Self::on(Store::in_memory(), None, gates).await.expect("only a disk can fail")
     }
 
+    /// Like [`Self::in_memory`], with the objects and the revision of a backup.
+    pub async fn in_memory_from(backup: &backup::Backup, gates: Gates) -> Self {
+        Self::on(backup.to_store_in_memory(), None, gates).await.expect("only a disk can fail")
+    }
+
     async fn on(durable: Store, folder: Option<DataFolder>, gates: Gates) -> io::Result<Self> {
         let registry = Arc::new(Registry { durable, events: Store::in_memory(), gates });
         for name in [names::DEFAULT_NAMESPACE, names::SYSTEM_NAMESPACE] {

@@ -72,6 +72,15 @@ impl State {
         state
     }
 
+    fn holding(records: impl IntoIterator<Item = Record>, revision: u64) -> Self {
+        let mut state = Self::starting_at(revision);
+        for record in records {
+            state.note_owners(&record, &record.owners);
+            state.shelves[record.kind as usize].records.insert(record.key.clone(), Arc::new(record));
+        }
+        state
+    }
+
     fn newest(&self, place: &Place) -> Option<&Arc<Record>> {
         match self.queued.get(place) {
             Some(change) => (!change.is_deletion).then_some(&change.new),
@@ -125,11 +134,7 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         let (disk, contents) = Disk::open(path)?;
         let (to_disk, queue) = sync_mpsc::channel();
-        let mut state = State { to_disk: Some(to_disk), ..State::starting_at(contents.revision) };
-        for record in contents.records {
-            state.note_owners(&record, &record.owners);
-            state.shelves[record.kind as usize].records.insert(record.key.clone(), Arc::new(record));
-        }
+        let state = State { to_disk: Some(to_disk), ..State::holding(contents.records, contents.revision) };
         let store = Self::with(state);
         let (state, progress, failure) = (store.state.clone(), store.progress.clone(), store.failure.clone());
         let write = move || {
@@ -149,6 +154,11 @@ impl Store {
     /// For what need not outlive the engine. Revisions start from the clock, so those of an earlier run are stale.
     pub fn in_memory() -> Self {
         Self::with(State::starting_at(clock::now().as_microsecond().unsigned_abs()))
+    }
+
+    /// A store without a disk that goes on from `revision`.
+    pub fn in_memory_with(records: impl IntoIterator<Item = Record>, revision: u64) -> Self {
+        Self::with(State::holding(records, revision))
     }
 
     fn with(state: State) -> Self {
