@@ -3,6 +3,7 @@
 mod dist;
 mod e2e;
 mod image;
+mod planted_bugs;
 
 use std::{
     env,
@@ -15,7 +16,8 @@ use anyhow::{Context, Result, bail, ensure};
 const USAGE: &str = "usage:
   cargo xtask image [NAME:TAG]   write target/stadion-image.tar, an image of the release build
   cargo xtask dist               write target/dist/, an archive of the release build
-  cargo xtask e2e [--keep]       run the suites on a Kubernetes cluster made here (needs root); --keep leaves it up";
+  cargo xtask e2e [--keep]       run the suites on a Kubernetes cluster made here (needs root); --keep leaves it up
+  cargo xtask planted-bugs [BUG...]   plant bugs in a copy of the source, and check that the simulation finds each";
 
 fn main() -> Result<()> {
     env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
@@ -26,6 +28,7 @@ fn main() -> Result<()> {
         ["dist"] => dist::write(&build_release()?, &target().join("dist")),
         ["e2e"] => e2e::run(false),
         ["e2e", "--keep"] => e2e::run(true),
+        ["planted-bugs", names @ ..] => planted_bugs::run(names),
         _ => bail!(USAGE),
     }
 }
@@ -43,7 +46,17 @@ fn release_image(name: &str) -> Result<()> {
 }
 
 fn cargo() -> Command {
-    Command::new(env!("CARGO"))
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or(env!("CARGO").into()));
+    forget_own_package(&mut command);
+    command
+}
+
+/// These variables describe xtask itself, and Cargo rebuilds ring whenever they change.
+fn forget_own_package(command: &mut Command) {
+    let is_own = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for name in env::vars().map(|(name, _)| name).filter(is_own) {
+        command.env_remove(name);
+    }
 }
 
 fn target() -> PathBuf {
@@ -51,11 +64,7 @@ fn target() -> PathBuf {
 }
 
 fn run(command: &mut Command) -> Result<()> {
-    // These describe xtask itself, and Cargo rebuilds ring whenever they change.
-    let is_own = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
-    for name in env::vars().map(|(name, _)| name).filter(is_own) {
-        command.env_remove(name);
-    }
+    forget_own_package(command);
     let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(status.success(), "{command:?} failed: {status}");
     Ok(())
