@@ -39,6 +39,8 @@ const BLINK: Duration = Duration::from_secs(30);
 const POD_IP_DELAY: Duration = Duration::from_secs(1);
 const POD_IP_DELAY_PER_SERVER: Duration = Duration::from_millis(200);
 const LONGEST_POD_IP_DELAY: Duration = Duration::from_secs(10);
+/// How often a Pod is read while it exists and its watch does not show it.
+const UNWATCHED_POD_RECHECK: Duration = Duration::from_secs(5);
 
 struct Controller {
     caches: Arc<Caches>,
@@ -119,7 +121,12 @@ impl Reconciler for Controller {
         }
         let mut step = self.next_step(&server, pod.as_deref());
         if matches!(step, Step::Retire(_) | Step::Release) {
-            step = self.next_step(&server, self.caches.pods.remote().get(key).await?.as_ref());
+            let live_pod = self.caches.pods.remote().get(key).await?;
+            step = self.next_step(&server, live_pod.as_ref());
+            // If this Pod goes before the watch lists again, no event ever tells of it.
+            if pod.is_none() && live_pod.is_some() {
+                self.queue.add_after(key, UNWATCHED_POD_RECHECK);
+            }
         }
         match step {
             Step::Rest => {}
