@@ -157,7 +157,8 @@ impl Cluster {
 
     async fn check_servers(&self, servers: &[GameServer]) {
         let pods: Vec<_> = self.store.list::<Pod>().await.iter().map(Object::key).collect();
-        for pod in &pods {
+        // A slow Pod has been deleted, and only its kubelet keeps it.
+        for pod in pods.iter().filter(|pod| !self.invariants.is_pod_slow_to_stop(pod)) {
             assert!(servers.iter().any(|server| server.key() == *pod), "the Pod {pod} has no server");
         }
         for server in servers {
