@@ -186,6 +186,18 @@ async fn pages_and_events_are_reported_in_order_past_a_malformed_object() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_throttled_page_is_asked_for_again_without_those_before_it() {
+    let mut refusals = 0..2;
+    let server = Server::new(move |call| match call.query.contains("continue=next") {
+        _ if call.is_watch() => Reply::FullWatch(Vec::new()),
+        true if refusals.next().is_some() => Reply::Throttled { seconds: 1 },
+        true => list(3),
+        false => Reply::Json(json!({"metadata": {"resourceVersion": "3", "continue": "next"}, "items": [object(1)]})),
+    });
+    assert_eq!(server.watch_for(MINUTE / 2, everything()).await, ["listed 1", "listed 3"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_watch_that_the_server_ends_early_resumes_without_listing() {
     let server = Server::new(|call| match call.number("resourceVersion") {
         Some(1) => Reply::ShortWatch(vec![event("MODIFIED", object(2))]),

@@ -211,7 +211,14 @@ impl<K: Object> Watcher<K> {
             continue_token,
             ..ListParams::default()
         };
-        let Page { mut metadata, items } = self.list(&params).await?;
+        let Page { mut metadata, items } = match self.list(&params).await {
+            // Starting over at each throttled page, a listing of many pages might never end.
+            Err(error) if error.code() == Some(429) => {
+                sleep(self.backoff.next_delay_after(&error)).await;
+                return Ok(Step::ListPage { continue_token: params.continue_token });
+            }
+            page => page?,
+        };
         for item in items {
             let seen = match serde_json::from_str(item.get()) {
                 Ok(object) => Seen::Listed(object),
