@@ -17,10 +17,12 @@ use std::{io, sync::Arc, time::Duration};
 
 use kube::Client;
 use stadion_api::{
+    backoff::Backoff,
     game_server::MAX_LIST_CAPACITY,
     gates::Gates,
     meta::{Key, Object},
     options::{Options, ServerOptions},
+    remote::WATCH_RETRIES,
     tasks::Tasks,
 };
 use tokio::{net::TcpListener, sync::OnceCell};
@@ -36,6 +38,7 @@ pub struct Settings {
     pub gates: Gates,
     /// The least time between two writes. A change of state does not wait for it.
     pub write_interval: Duration,
+    pub watch_retries: Backoff,
     /// Whether to keep serving after `stop` while the game is under way, for when both are told to stop at once.
     pub outlasts_game: bool,
     /// Whether another SDK server is known to have run beside this game before.
@@ -53,6 +56,7 @@ impl Settings {
             server,
             gates,
             write_interval: Duration::from_millis(500),
+            watch_retries: WATCH_RETRIES,
             outlasts_game: false,
             is_restart: false,
             max_list_capacity: MAX_LIST_CAPACITY,

@@ -30,6 +30,9 @@ const BURST: u32 = 10;
 const MAX_WATCH_LAG: Duration = Duration::from_secs(2);
 /// For calls that fail. Thousands of games may be waiting for one API server.
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(10));
+/// For writes while the API server is down. A claim that was made in an outage must land before the controller's
+/// `claim-timeout` acts, which is 4 s after it is back.
+const OUTAGE_RETRIES: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(2));
 /// For writes that another writer got ahead of, which usually land at the next try.
 const RACE_RETRIES: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(500));
 
@@ -39,6 +42,7 @@ pub struct Link {
     key: Key,
     by_name: String,
     write_interval: Duration,
+    watch_retries: Backoff,
     /// Notified when the store turns out to have been restored to an earlier revision.
     store_went_back: Notify,
 }
@@ -51,6 +55,7 @@ impl Link {
             key: settings.server.clone(),
             by_name: format!("metadata.name={}", settings.server.name()),
             write_interval: settings.write_interval,
+            watch_retries: settings.watch_retries,
             store_went_back: Notify::new(),
         }
     }
@@ -99,8 +104,8 @@ impl Link {
     }
 
     async fn watch(&self, session: &Session) {
-        let mut changes =
-            pin!(self.servers.watch(self.key.namespace(), watcher::Config::default().fields(&self.by_name)));
+        let by_name = watcher::Config::default().fields(&self.by_name);
+        let mut changes = pin!(self.servers.watch_with_backoff(self.key.namespace(), by_name, self.watch_retries));
         // Set while the watch is behind. That is usual for a moment, as replies to our writes overtake it.
         let mut live_read_at = None;
         loop {
@@ -176,7 +181,7 @@ impl Link {
 
     /// Also returns when the API server has refused the changes for good, and no change of state is due.
     async fn write_until_stored(&self, session: &Session) {
-        let (mut backoff, mut race_backoff) = (RETRIES, RACE_RETRIES);
+        let (mut refusal_backoff, mut outage_backoff, mut race_backoff) = (RETRIES, OUTAGE_RETRIES, RACE_RETRIES);
         loop {
             let revision = session.outbox.lock().stored().revision();
             let Err(error) = self.write(session).await else { return };
@@ -188,6 +193,8 @@ impl Link {
                 race_backoff.wait().await;
                 continue;
             }
+            let is_outage = error.code().is_none_or(|code| code >= 500);
+            let backoff = if is_outage { &mut outage_backoff } else { &mut refusal_backoff };
             if backoff.failures() == 0 {
                 tracing::warn!("cannot store the game's changes: {error}");
             }

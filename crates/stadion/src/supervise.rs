@@ -1,13 +1,17 @@
 //! A Pod's supervisor, with the SDK server inside it.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 use futures::FutureExt;
-use stadion_api::meta::Key;
+use stadion_api::{backoff::Backoff, meta::Key};
 use stadion_sidecar::{Listeners, Settings};
 use stadion_standalone::supervisor::{self, SdkServerStart};
 use tracing::Level;
+
+/// A restarted engine allocates at once, so its games must soon be watching again. A failed try costs the engine
+/// nothing, as it is not there.
+const WATCH_RETRIES: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(2));
 
 pub async fn run(folder: &Path) -> Result<()> {
     Ok(supervisor::run(folder, |start| serve_sdk(start).boxed()).await?)
@@ -20,6 +24,7 @@ async fn serve_sdk(start: SdkServerStart) {
 
     let server = Key::new(variable("POD_NAMESPACE"), variable("GAMESERVER_NAME"));
     let settings = Settings::new(server, variable("FEATURE_GATES").parse().unwrap_or_default());
+    let settings = Settings { watch_retries: WATCH_RETRIES, ..settings };
     let settings = match variables.get(supervisor::SOCKET_TABLES_VARIABLE) {
         Some(tables) => Settings { socket_tables: tables.into(), ..settings },
         None => Settings { binds_public_port: true, ..settings },

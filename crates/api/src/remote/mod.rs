@@ -21,9 +21,10 @@ use serde_json::Value;
 use self::transport::Transport;
 pub use self::{
     transport::{CALL_TIMEOUT, with_deadline},
-    watch::{Seen, WATCH_GRACE_PERIOD, WATCH_SECONDS},
+    watch::{Seen, WATCH_GRACE_PERIOD, WATCH_RETRIES, WATCH_SECONDS},
 };
 use crate::{
+    backoff::Backoff,
     kinds::Kind,
     meta::{Key, Object},
 };
@@ -165,8 +166,17 @@ impl<K: Object> Remote<K> {
     ///
     /// Of `config`, only the selectors and the page size count.
     pub fn watch(&self, namespace: &str, config: watcher::Config) -> impl Stream<Item = Seen<K>> + Send + use<K> {
+        self.watch_with_backoff(namespace, config, WATCH_RETRIES)
+    }
+
+    pub fn watch_with_backoff(
+        &self,
+        namespace: &str,
+        config: watcher::Config,
+        backoff: Backoff,
+    ) -> impl Stream<Item = Seen<K>> + Send + use<K> {
         // A transport of its own, so that a throttled listing does not hold up writes.
-        watch::stream(Transport::new(self.transport.client()), namespace, config)
+        watch::stream(Transport::new(self.transport.client()), namespace, config, backoff)
     }
 }
 

@@ -44,7 +44,7 @@ use crate::{
 pub const WATCH_SECONDS: RangeInclusive<u32> = 40..=45;
 /// How long after its time a watch request may stay open and silent.
 pub const WATCH_GRACE_PERIOD: Duration = Duration::from_secs(5);
-const RETRIES: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(30));
+pub const WATCH_RETRIES: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(30));
 /// A request that lasts this long shows that the API server works, even if it brings nothing.
 const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 /// Bookmarks are optional, so a watch that keeps bringing nothing is checked only this often.
@@ -72,6 +72,7 @@ pub(super) fn stream<K: Object>(
     transport: Transport,
     namespace: &str,
     config: Config,
+    backoff: Backoff,
 ) -> impl Stream<Item = Seen<K>> + Send + use<K> {
     let watcher = Watcher {
         transport,
@@ -79,7 +80,7 @@ pub(super) fn stream<K: Object>(
         config,
         unreported: VecDeque::new(),
         revision: 0,
-        backoff: RETRIES,
+        backoff,
         last_check: None,
     };
     futures::stream::unfold((watcher, Step::StartListing), |(mut watcher, mut step)| async move {
