@@ -52,6 +52,8 @@ const MAX_LOST_RACES: u32 = 16;
 const LOST_RACES_BEFORE_SCATTERING: u32 = 3;
 /// Bounds the work that is done again when a write to a shared server fails. It is for each namespace.
 const MAX_CLAIMS: usize = 1024;
+/// How many writes a namespace may have under way while others hold all the rest, as when a webhook stalls theirs.
+const RESERVED_WRITES: usize = 4;
 /// A refusal may be the server's fault, as when its annotations are full, so a request tries this many.
 const MAX_REFUSALS: usize = 3;
 /// With this many writes under way, an Event would only make callers wait longer.
@@ -101,6 +103,13 @@ struct Slot {
     writing: usize,
 }
 
+/// What one namespace has under way.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    claims: usize,
+    slots: usize,
+}
+
 /// A write that has ended.
 struct Written {
     key: Key,
@@ -124,8 +133,8 @@ pub struct Processor {
     changed: Arc<(Mutex<HashSet<Key>>, Notify)>,
     slots: HashMap<Key, Slot>,
     unwritten: Vec<Key>,
-    /// By namespace. None is 0.
-    claim_counts: HashMap<String, usize>,
+    /// By namespace. One with nothing under way has no entry.
+    usage: HashMap<String, Usage>,
     /// Requests that go before those in the line.
     next_up: VecDeque<Request>,
     writes: JoinSet<Written>,
@@ -162,7 +171,7 @@ impl Processor {
             changed,
             slots: HashMap::default(),
             unwritten: Vec::new(),
-            claim_counts: HashMap::default(),
+            usage: HashMap::default(),
             next_up: VecDeque::new(),
             writes: JoinSet::new(),
         }
@@ -230,15 +239,27 @@ impl Processor {
     }
 
     /// While the store stalls, requests wait without a server, so those that expire take none.
+    fn may_claim(&self, namespace: &str) -> bool {
+        let usage = self.usage.get(namespace).copied().unwrap_or_default();
+        let has_slot =
+            self.slots.len() < self.parallel_writes || usage.slots < RESERVED_WRITES.min(self.parallel_writes);
+        has_slot && usage.claims < MAX_CLAIMS
+    }
+
+    /// The position of the first request in `next_up` that need not wait for a write to end.
+    fn next_retry(&self) -> Option<usize> {
+        self.next_up.iter().position(|request| self.may_claim(&request.namespace))
+    }
+
     fn can_serve(&self) -> bool {
-        self.slots.len() < self.parallel_writes && !(self.next_up.is_empty() && self.turns.is_empty())
+        !self.turns.is_empty() || self.next_retry().is_some()
     }
 
     fn serve(&mut self) {
         let mut work_limit = self.matcher.work() + PASS_WORK;
         while self.can_serve() && self.matcher.work() < work_limit {
             work_limit = work_limit.saturating_sub(TURN_WORK);
-            if let Some(request) = self.next_up.pop_front() {
+            if let Some(request) = self.next_retry().and_then(|position| self.next_up.remove(position)) {
                 self.claim(request);
             } else if let Some(namespace) = self.turns.pop()
                 && self.take_turn(&namespace)
@@ -250,7 +271,7 @@ impl Processor {
 
     /// Returns false if the namespace has nothing to do, or must first wait for a write to end.
     fn take_turn(&mut self, namespace: &str) -> bool {
-        if self.claim_counts.get(namespace).is_some_and(|count| *count >= MAX_CLAIMS) {
+        if !self.may_claim(namespace) {
             return false;
         }
         match self.matcher.wake(namespace) {
@@ -293,8 +314,10 @@ impl Processor {
         }
         let result = Arc::new(result);
         self.set_server(&key, Some(result.clone()));
-        *self.claim_counts.entry(request.namespace.clone()).or_default() += 1;
+        let usage = self.usage.entry(request.namespace.clone()).or_default();
+        usage.claims += 1;
         let slot = self.slots.entry(key).or_insert_with_key(|key| {
+            usage.slots += 1;
             self.unwritten.push(key.clone());
             Slot { stored: server, claims: Vec::new(), writing: 0 }
         });
@@ -347,11 +370,12 @@ impl Processor {
         }
     }
 
-    fn release_claims(&mut self, namespace: &str, released: usize) {
-        if let Some(count) = self.claim_counts.get_mut(namespace) {
-            *count -= released;
-            if *count == 0 {
-                self.claim_counts.remove(namespace);
+    fn release_slot(&mut self, namespace: &str, claims: usize) {
+        if let Some(usage) = self.usage.get_mut(namespace) {
+            usage.claims -= claims;
+            usage.slots -= 1;
+            if usage.slots == 0 {
+                self.usage.remove(namespace);
             }
         }
         self.turns.add(namespace);
@@ -361,7 +385,7 @@ impl Processor {
         let Some(Slot { stored, claims, writing }) = self.slots.remove(&written.key) else { return };
         self.set_server(&written.key, self.version_after(&written, &stored));
         let Written { key, outcome, .. } = written;
-        self.release_claims(key.namespace(), claims.len());
+        self.release_slot(key.namespace(), claims.len());
         if outcome == Outcome::Landed && self.slots.len() < RUSH_WRITES {
             self.events.normal(&*claims[0].result, State::Allocated, "Allocated");
         }

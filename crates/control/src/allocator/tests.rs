@@ -25,6 +25,8 @@ use tokio::time::sleep;
 use super::*;
 
 const WRITE_TIME: Duration = Duration::from_millis(10);
+/// A namespace whose writes get no answer.
+const STALLED: &str = "stalled";
 
 /// GameServers by name. Its watches stay silent, so a cache learns only from listings and replies.
 type Store = Arc<Mutex<BTreeMap<String, Value>>>;
@@ -42,7 +44,7 @@ async fn read(State(store): State<Store>, Path((_, name)): Path<(String, String)
 }
 
 async fn patch(State(store): State<Store>, Path((_, name)): Path<(String, String)>, patch: String) -> Response {
-    sleep(WRITE_TIME).await;
+    sleep(if name.starts_with(STALLED) { STALL_LIMIT } else { WRITE_TIME }).await;
     let patch: Value = serde_json::from_str(&patch).unwrap();
     let mut store = store.lock();
     let server = store.get_mut(&name).unwrap();
@@ -128,6 +130,21 @@ async fn a_backlog_in_one_namespace_delays_another_by_one_turn() {
     let (backlog, delay) = tokio::join!(backlog, latecomer);
     assert!(delay <= 4 * WRITE_TIME, "{delay:?}");
     assert!(backlog.iter().all(|status| status.state == AllocationState::Allocated));
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_that_stall_in_one_namespace_hold_up_no_other() {
+    let fixture = Fixture::start(&[(STALLED, 10), ("quiet", 1)]).await;
+    let stalled = join_all((0..10).map(|_| fixture.ask(STALLED, json!({}))));
+    let latecomer = async {
+        sleep(WRITE_TIME).await;
+        let start = Instant::now();
+        (fixture.ask("quiet", json!({})).await.state, start.elapsed())
+    };
+    tokio::select! {
+        answer = latecomer => assert_eq!(answer, (AllocationState::Allocated, WRITE_TIME)),
+        _ = stalled => panic!("a stalled write was answered"),
+    }
 }
 
 #[tokio::test(start_paused = true)]
