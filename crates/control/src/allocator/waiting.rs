@@ -20,6 +20,9 @@ use crate::demand::{Reporter, ShapeText};
 
 /// For each namespace.
 const MAX_WAITING: usize = 10_000;
+/// While more wait in a namespace, further requests are reported by their Fleets' names alone. Thousands of different
+/// selectors would otherwise be written to the store twice a second.
+const MAX_EXACT_REPORTS: usize = 1000;
 
 struct Waiter {
     request: Request,
@@ -57,7 +60,9 @@ impl WaitList {
             Some(deadline) => {
                 let progress = std::mem::take(&mut request.progress);
                 matcher.wait(namespace, request.arrival, request.spec.clone(), progress);
-                let shape = shape.map(|shape| self.demand.add_waiting(&shape));
+                let is_crowded = matcher.waiting_in(namespace) > MAX_EXACT_REPORTS;
+                let shared = shape.as_ref().filter(|_| is_crowded).and_then(Shape::by_fleet_name);
+                let shape = shared.or(shape).map(|shape| self.demand.add_waiting(&shape));
                 self.deadlines.insert((deadline, request.arrival));
                 self.waiters.insert(request.arrival, Waiter { request, deadline, shape });
                 return;

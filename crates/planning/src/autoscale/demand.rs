@@ -55,6 +55,13 @@ impl Shape {
         selectors.dedup();
         Self { selectors, ..Self::of_any_fleet(&self.namespace) }
     }
+
+    /// The same demand on the same Fleets, in a shape that many requests share. `None` unless every selector names a
+    /// Fleet, as the others would then count it too.
+    pub fn by_fleet_name(&self) -> Option<Self> {
+        let names_fleet = |selector: &LabelSelector| selector.match_labels.contains_key(names::FLEET_LABEL);
+        self.selectors.iter().all(names_fleet).then(|| Self { seats: self.seats.clone(), ..self.widened() })
+    }
 }
 
 /// Leaves out the labels that games set as they run, unless that would match every Fleet.

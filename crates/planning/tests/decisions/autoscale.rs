@@ -86,3 +86,15 @@ proptest! {
         prop_assert_eq!(i64::from(judge(policy, each, &taken, new_idle).unwrap().0), matches + new_idle);
     }
 }
+
+#[test]
+fn requests_that_name_their_fleet_can_share_one_shape_with_their_seats() {
+    let shape = |labels: Value, player: &str| -> autoscale::demand::Shape {
+        let not_with = json!([{"key": "host", "operator": "NotIn", "values": [player]}]);
+        decode(json!({"selectors": [{"matchLabels": labels, "matchExpressions": not_with}], "seats": {"seats": 3}}))
+    };
+    let shared = ["ann", "bob"].map(|player| shape(json!({"agones.dev/fleet": "arena"}), player).by_fleet_name());
+    let expected = json!({"selectors": [{"matchLabels": {"agones.dev/fleet": "arena"}}], "seats": {"seats": 3}});
+    assert_eq!(shared, [Some(decode(expected.clone())), Some(decode(expected))]);
+    assert_eq!(shape(json!({"region": "eu"}), "ann").by_fleet_name(), None);
+}
