@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 use crate::{
     game_pid, is_running, process_stat,
-    support::{Engine, Space, demo_game, fleet, game_server, talk, until, with_option},
+    support::{Engine, Space, demo_game, fleet, game_server, script, talk, until, with_option},
 };
 
 fn signal(pid: i32, signal: Signal) {
@@ -87,6 +87,24 @@ async fn under_stopped_supervisors_dead_and_idle_servers_are_retired_and_matches
     signal(playing.supervisor, Signal::CONT);
     space.wait_for("playing", "has recovered", |pod: &Pod| !says_why(pod)).await;
     assert_eq!(space.get::<GameServer>("playing").await.unwrap().status.state, State::Allocated);
+}
+
+#[tokio::test]
+async fn a_game_that_outlasts_its_start_script_has_its_grace_period_under_a_stopped_supervisor() {
+    let engine = Engine::start(&[]);
+    let space = Space::of(&engine).await;
+    let (started, saved) = (engine.scratch().join("started"), engine.scratch().join("saved"));
+    let game = format!(
+        "trap \"sleep 7; touch {}; exit\" TERM; touch {}; while :; do sleep 1; done",
+        saved.display(),
+        started.display()
+    );
+    space.create(game_server("world", script(&format!("sh -c '{game}'; echo ended")))).await;
+    until("the game has started", async || started.exists()).await;
+    signal(process_stat(game_pid(&space, "world").await).unwrap()[1].parse().unwrap(), Signal::STOP);
+    space.delete(Kind::GameServer, "world", DeleteParams::default()).await;
+    space.wait_gone(Kind::GameServer, "world").await;
+    assert!(saved.exists());
 }
 
 #[tokio::test]

@@ -41,7 +41,11 @@ impl Programs<'_> {
                 return true;
             }
         }
-        false
+        // A start script may end at SIGTERM while its game goes on to use the grace period.
+        let supervisor = find_supervisor(self.folder).ok().flatten().map(|supervisor| supervisor.pid);
+        let leaders = self.report.processes.values().cloned().collect();
+        let processes = self.find_processes(leaders).await.unwrap_or_default();
+        processes.iter().any(|process| Some(process.pid) != supervisor)
     }
 
     async fn has_container_ended(&self, container: &ContainerStatus) -> bool {
