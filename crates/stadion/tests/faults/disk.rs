@@ -72,7 +72,9 @@ async fn requests_that_expire_behind_a_stalled_disk_take_no_server_unless_their_
     let (engine, fault) = with_faulty_sync();
     let space = Space::of(&engine).await;
     let names: Vec<_> = (0..400).map(|number| format!("pool-{number}")).collect();
-    join_all(names.iter().map(|name| space.create(development_server(name, json!({}))))).await;
+    for batch in names.chunks(20) {
+        join_all(batch.iter().map(|name| space.create(development_server(name, json!({}))))).await;
+    }
     let count =
         async |state| space.list::<GameServer>().await.iter().filter(|server| server.status.state == state).count();
     until("all are Ready", async || count(State::Ready).await == names.len()).await;
@@ -80,7 +82,11 @@ async fn requests_that_expire_behind_a_stalled_disk_take_no_server_unless_their_
     let (mut config, path) = (engine.config().await, Kind::GameServerAllocation.path("default") + "?timeout=1s");
     config.default_retry = false;
     fs::write(&fault, "").unwrap();
-    let expire = |_| rest(&config, http::Method::POST, &path, "{}");
+    // A debug build cannot make 300 TLS handshakes at once within their deadline, so the requests are spread out.
+    let expire = async |turn: u32| {
+        tokio::time::sleep(Duration::from_millis(50) * turn).await;
+        rest(&config, http::Method::POST, &path, "{}").await
+    };
     let answers = tokio::time::timeout(Duration::from_secs(90), join_all((0..300).map(expire))).await;
     fs::remove_file(fault).unwrap();
     answers.unwrap().into_iter().for_each(|answer| assert_eq!(answer.unwrap().0, 504));
