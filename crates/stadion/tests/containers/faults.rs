@@ -56,6 +56,9 @@ async fn a_lost_supervisor_or_sandbox_ends_its_server_and_leaves_no_container() 
         space.create(game_server(name, game())).await;
         space.server_in(name, State::Ready).await;
     }
+    // A game can say Ready before its supervisor has reported the container's id.
+    let is_reported = |pod: &Pod| pod.container_status("game").is_some_and(|game| game.state.running.is_some());
+    space.wait_for("stopped-supervisor", "has its container", is_reported).await;
     // Only the container engine can say that this match is over.
     space.patch(Kind::GameServer, "stopped-supervisor", json!({"status": {"state": "Allocated"}})).await;
     kill_process(supervisor_of(engine, space, "stopped-supervisor").await, Signal::STOP).unwrap();
