@@ -16,7 +16,7 @@
 //!              ▼             │
 //!          processor ◄───────┘
 //!           │  │  └──► demand ───────► Leases, read by the autoscalers
-//!           │  └─────► idempotency ──► Leases, one for each request id
+//!           │  └─────► idempotency ──► Leases, with the reservations of request ids
 //!           ▼
 //!      GameServers
 //! ```
@@ -28,7 +28,7 @@
 //! Two protocols keep allocation safe, and each is explained where it lives:
 //!
 //! - `processor/mod.rs`: how allocations are batched, and why no server is handed out twice.
-//! - `idempotency.rs`: why a retried request cannot take two servers.
+//! - `idempotency/mod.rs`: why a retried request cannot take two servers.
 //!
 //! Start at [`Allocator`] for a front end, or at [`rpc::ProcessorService`] for a processor that
 //! serves front ends in other processes.

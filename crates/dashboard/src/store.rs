@@ -136,7 +136,7 @@ impl<T: Send + 'static> Store<T> {
                 WatchEvent::Listed(object) => {
                     listing.insert(object.key(), T::from(object));
                 }
-                WatchEvent::ListEnded => {
+                WatchEvent::ListEnded { .. } => {
                     *self.objects() = mem::take(&mut listing);
                     health.current_at.send_replace(Some(Timestamp::now()));
                 }

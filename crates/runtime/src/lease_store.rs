@@ -1,8 +1,8 @@
 //! Small values that processes share, kept in Leases in the installation's namespace.
 //!
-//! Each value is a *record* with a *topic*, which says what it is for: a request id, the route of a
-//! request to another cluster, or a page of unmet demand. None of these Leases is a lock. A Lease
-//! is just a small built-in object that can be watched, and written with compare-and-swap.
+//! Each value is a *record* with a *topic*, which says what it is for: the route of a request to
+//! another cluster, or a page of unmet demand. None of these Leases is a lock. A Lease is just a
+//! small built-in object that can be watched, and written with compare-and-swap.
 //!
 //! | In the Lease | What it holds |
 //! |---|---|
@@ -158,6 +158,14 @@ impl LeaseStore {
             Err(error) if error.is_not_found() && is_update => Ok(false),
             Err(error) => Err(error),
         }
+    }
+
+    /// Whether there is a record of this topic.
+    pub async fn has_any(&self, topic: &str) -> Result<bool, ApiClientError> {
+        let first = ListParams::default()
+            .labels(&format!("{TOPIC_LABEL}={topic}"))
+            .limit(1);
+        Ok(!self.leases.list(&self.namespace, &first).await?.is_empty())
     }
 
     /// Watches the Leases of one topic. Read them with [`record_value`] and [`written_at`].

@@ -120,11 +120,18 @@ pub const BUGS: &[Bug] = &[
         replacement: "may_have_committed |= !PLANTED && ",
     },
     Bug {
-        name: "request-id-without-lease",
-        effect: "a request id's Lease is overwritten, whatever server it names",
-        file: "allocator/src/idempotency.rs",
-        original: "if let Some(allocated) = self.resolve(digest, &lease).await? {",
-        replacement: "if !PLANTED && let Some(allocated) = self.resolve(digest, &lease).await? {",
+        name: "request-id-reservation-ignored",
+        effect: "another attempt's reservation of a request id is not resolved",
+        file: "allocator/src/idempotency/mod.rs",
+        original: "if own.is_some_and(",
+        replacement: "if PLANTED || own.is_some_and(",
+    },
+    Bug {
+        name: "request-id-watermark-ignored",
+        effect: "a processor looks a request id up in a cache that is behind",
+        file: "allocator/src/idempotency/table_client.rs",
+        original: "if let Some(revision) = revision_to_reach {",
+        replacement: "if !PLANTED && let Some(revision) = revision_to_reach {",
     },
     Bug {
         name: "demand-not-reported",

@@ -41,7 +41,7 @@ impl<'a> Route<'a> {
         if let Some(id) = request.id() {
             let digest = RequestDigest::new(request.namespace, id);
             let mut record = LeaseRecord::new(ROUTE_TOPIC, digest.as_str());
-            let duplicate_guard = idempotency.lock(&record).await;
+            let duplicate_guard = idempotency.lock(&record.name).await;
             leases.read(&mut record).await?;
             lease = Some(LockedLease {
                 record,

@@ -9,9 +9,12 @@ use stadion_api::{
 
 use super::{
     queued_request::{QueuedRequest, Refusal},
-    write::{ExistingAllocation, FinishedWrite, WriteOutcome},
+    write::{FinishedWrite, WriteOutcome},
 };
-use crate::error::{AllocationError, AllocationResult};
+use crate::{
+    error::{AllocationError, AllocationResult},
+    idempotency::ExistingAllocation,
+};
 
 /// After this many conflicts a request is answered with `Contention`.
 const MAX_CONFLICTS: u32 = 16;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use kube::Client;
 use stadion_api::{
-    allocation::{AllocationState, AllocationStatus},
+    allocation::{AllocationSpec, AllocationState, AllocationStatus},
     gates::FeatureGates,
 };
 use stadion_planning::allocation::{self, ArrivalSeq, SearchCursor, request_ids::REQUEST_ID_TTL};
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     demand::DemandReporter,
     error::{AllocationError, AllocationResult},
-    idempotency::{IdempotencyStore, RequestDigest},
+    idempotency::{DuplicateGuard, IdempotencyStore, RequestDigest},
     request::AllocationRequest,
 };
 
@@ -50,9 +50,10 @@ impl ProcessorHandle {
         let queue = Arc::new(RequestQueue::default());
         let leases = LeaseStore::new(client);
         let demand = DemandReporter::default();
-        let idempotency = Arc::new(IdempotencyStore::new(
-            leases.clone(),
+        let idempotency = Arc::new(IdempotencyStore::start(
+            client,
             caches.servers.clone(),
+            tasks,
         ));
         let handle = Self::new(&queue, idempotency.clone(), gates);
 
@@ -102,39 +103,29 @@ impl ProcessorHandle {
     /// Allocates a server in this cluster, or returns the one that an earlier request with the same
     /// id got. The caller enforces the request's deadline, by dropping the future.
     pub async fn allocate(&self, request: AllocationRequest<'_>) -> AllocationResult {
-        let namespace = request.namespace;
-        let (reply_tx, reply_rx) = oneshot::channel();
-        let mut queued = self.prepare(request, reply_tx);
-
-        let Some(digest) = queued.digest.clone() else {
-            return self.submit(namespace, queued, reply_rx).await;
+        let mut request = self.prepare(request);
+        let Some(digest) = request.digest.clone() else {
+            return self.submit(&request).await;
         };
 
         // Duplicates are held back until both this call and the processor are done with the id.
-        let duplicate_guard = Arc::new(self.idempotency.lock(&digest.reservation_lease()).await);
-        queued._duplicate_guard = Some(duplicate_guard.clone());
-
-        if let Some(server) = self.idempotency.find_allocated(&digest).await? {
+        request.duplicate_guard = Some(Arc::new(self.idempotency.lock(digest.as_str()).await));
+        if let Some(server) = self.idempotency.find_cached(&digest).await? {
             return Ok(AllocationStatus::allocated(&server));
         }
 
-        let status = self.submit(namespace, queued, reply_rx).await?;
-        if status.state == AllocationState::Allocated {
-            return Ok(status);
+        // A retry must not wait for a server if its earlier attempt has taken the last one. So a
+        // request that may wait first looks without waiting.
+        request.is_first_look = request.wait_until.is_some();
+        let status = self.submit_with_id(&request, &digest).await?;
+        if request.is_first_look && status.state == AllocationState::UnAllocated {
+            request.is_first_look = false;
+            return self.submit_with_id(&request, &digest).await;
         }
-
-        // A duplicate may have taken the last server meanwhile, through another processor.
-        match self.idempotency.find_allocated(&digest).await? {
-            Some(server) => Ok(AllocationStatus::allocated(&server)),
-            None => Ok(status),
-        }
+        Ok(status)
     }
 
-    fn prepare(
-        &self,
-        request: AllocationRequest,
-        reply: oneshot::Sender<AllocationResult>,
-    ) -> QueuedRequest {
+    fn prepare<'a>(&self, request: AllocationRequest<'a>) -> PreparedRequest<'a> {
         let namespace = request.namespace;
         let digest = request.id().map(|id| RequestDigest::new(namespace, id));
         let wait_until = request.wait().map(|wait| Instant::now() + wait);
@@ -142,43 +133,82 @@ impl ProcessorHandle {
         let mut spec = request.into_spec_without_options();
         allocation::set_player_filter(&mut spec, self.gates.player_allocation_filter);
 
-        QueuedRequest {
-            namespace: namespace.into(),
+        PreparedRequest {
+            namespace,
             spec: Arc::new(spec),
-            caller: caller.into(),
+            caller,
             digest,
-            _duplicate_guard: None,
+            duplicate_guard: None,
             wait_until,
-            arrival: 0,
-            cursor: SearchCursor::default(),
-            conflicts: 0,
-            must_write_alone: false,
-            refusals: Vec::new(),
-            reply,
+            is_first_look: false,
+        }
+    }
+
+    /// Like [`Self::submit`], but a request that gets no server may turn out to have one already.
+    async fn submit_with_id(
+        &self,
+        request: &PreparedRequest<'_>,
+        digest: &RequestDigest,
+    ) -> AllocationResult {
+        let status = self.submit(request).await?;
+        if status.state == AllocationState::Allocated {
+            return Ok(status);
+        }
+        let earlier = self.idempotency.find_allocated(request.namespace, digest);
+        match earlier.await? {
+            Some(server) => Ok(AllocationStatus::allocated(&server)),
+            None => Ok(status),
         }
     }
 
     /// Queues a request, and waits for the processor's answer.
-    async fn submit(
-        &self,
-        namespace: &str,
-        request: QueuedRequest,
-        reply: oneshot::Receiver<AllocationResult>,
-    ) -> AllocationResult {
+    async fn submit(&self, request: &PreparedRequest<'_>) -> AllocationResult {
+        let (reply_tx, reply) = oneshot::channel();
         let arrival = match self.queue.upgrade() {
-            Some(queue) => queue.push(request)?,
+            Some(queue) => queue.push(request.to_queued(reply_tx))?,
             None => return Err(AllocationError::Stopping),
         };
 
         let mut pending = CancelOnDrop {
             queue: &self.queue,
-            namespace,
+            namespace: request.namespace,
             arrival,
             reply,
         };
         match (&mut pending.reply).await {
             Ok(result) => result,
             Err(_) => Err(AllocationError::WriteFailed("the processor stopped".into())),
+        }
+    }
+}
+
+/// A request before it is queued, which may happen twice. [`QueuedRequest`] explains the fields.
+struct PreparedRequest<'a> {
+    namespace: &'a str,
+    spec: Arc<AllocationSpec>,
+    caller: &'a str,
+    digest: Option<RequestDigest>,
+    duplicate_guard: Option<Arc<DuplicateGuard>>,
+    wait_until: Option<Instant>,
+    is_first_look: bool,
+}
+
+impl PreparedRequest<'_> {
+    fn to_queued(&self, reply: oneshot::Sender<AllocationResult>) -> QueuedRequest {
+        QueuedRequest {
+            namespace: self.namespace.into(),
+            spec: self.spec.clone(),
+            caller: self.caller.into(),
+            digest: self.digest.clone(),
+            _duplicate_guard: self.duplicate_guard.clone(),
+            wait_until: self.wait_until,
+            is_first_look: self.is_first_look,
+            arrival: 0,
+            cursor: SearchCursor::default(),
+            conflicts: 0,
+            must_write_alone: false,
+            refusals: Vec::new(),
+            reply,
         }
     }
 }

@@ -23,6 +23,8 @@ pub(super) struct QueuedRequest {
     pub _duplicate_guard: Option<Arc<DuplicateGuard>>,
     /// When the request stops waiting for a server. `None` if it does not wait.
     pub wait_until: Option<Instant>,
+    /// Whether the request is sent again if it finds no server, and so is not yet unmet demand.
+    pub is_first_look: bool,
     /// The request's place in the order of arrival, which the queue assigns. It also identifies the
     /// request.
     pub arrival: ArrivalSeq,

@@ -63,6 +63,10 @@ impl WaitList {
     /// Lets a request that has found no server wait for one. If it did not ask to wait, or cannot,
     /// it is answered at once.
     pub fn wait_or_reject(&mut self, request: QueuedRequest, matcher: &mut Matcher) {
+        if request.is_first_look {
+            request.answer(no_server());
+            return;
+        }
         let Some(deadline) = request.wait_until.filter(|until| *until > Instant::now()) else {
             self.reject(request, no_server());
             return;

@@ -7,17 +7,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::try_join_all;
 use stadion_api::{
     backoff::Backoff,
     game_server::{GameServer, State},
     meta::{Object, ObjectKey},
     patch,
 };
-use stadion_runtime::{api_client::ApiClientError, cache::Cache};
+use stadion_runtime::cache::Cache;
 use tokio::time::{sleep, timeout};
 
-use crate::idempotency::{IdempotencyStore, RequestDigest};
+use crate::idempotency::{ExistingAllocation, IdempotencyStore, RequestDigest, ReserveOutcome};
 
 /// The longest that a write may take, with all its retries. It is below the time after which work
 /// counts as stalled, so that an outage of the API server fails requests and not the process.
@@ -53,12 +52,6 @@ pub(super) enum WriteOutcome {
     Duplicates(Vec<ExistingAllocation>),
 }
 
-/// The server that an earlier attempt of a request got.
-pub(super) struct ExistingAllocation {
-    pub digest: RequestDigest,
-    pub server: Arc<GameServer>,
-}
-
 /// What a write's task reports to the processor.
 pub(super) struct FinishedWrite {
     pub server: ObjectKey,
@@ -82,38 +75,35 @@ impl BatchWrite {
         idempotency: &IdempotencyStore,
         replied: &mut Option<Arc<GameServer>>,
     ) -> WriteOutcome {
-        let write = async {
-            match self.reserve_request_ids(idempotency).await {
-                Ok(existing) if existing.is_empty() => self.commit(servers, replied).await,
-                Ok(existing) => WriteOutcome::Duplicates(existing),
-                Err(error) => WriteOutcome::Uncertain(error.to_string()),
-            }
-        };
+        let write = self.reserve_and_commit(servers, idempotency, replied);
         match timeout(WRITE_TIMEOUT, write).await {
             Ok(outcome) => outcome,
             Err(_) => WriteOutcome::Uncertain(format!("no answer within {WRITE_TIMEOUT:?}")),
         }
     }
 
-    /// Returns the requests that turned out to have a server already.
-    async fn reserve_request_ids(
+    async fn reserve_and_commit(
         &self,
+        servers: &Cache<GameServer>,
         idempotency: &IdempotencyStore,
-    ) -> Result<Vec<ExistingAllocation>, ApiClientError> {
-        let reservations = self
-            .digests
-            .iter()
-            .map(|digest| idempotency.reserve(digest, &self.base));
-        let allocated = try_join_all(reservations).await?;
-
-        let mut existing = Vec::new();
-        for (digest, server) in self.digests.iter().zip(allocated) {
-            if let Some(server) = server {
-                let digest = digest.clone();
-                existing.push(ExistingAllocation { digest, server });
-            }
+        replied: &mut Option<Arc<GameServer>>,
+    ) -> WriteOutcome {
+        if self.digests.is_empty() {
+            return self.commit(servers, replied).await;
         }
-        Ok(existing)
+        let mut reserved = match idempotency.reserve(&self.digests, &self.base).await {
+            Ok(ReserveOutcome::Reserved(reserved)) => reserved,
+            Ok(ReserveOutcome::Duplicates(existing)) => return WriteOutcome::Duplicates(existing),
+            Err(error) => return WriteOutcome::Uncertain(error.to_string()),
+        };
+
+        reserved.keep();
+        let outcome = self.commit(servers, replied).await;
+        // A refusal leaves the server as it was, so nothing else would remove the reservations.
+        if matches!(outcome, WriteOutcome::Refused(_)) {
+            reserved.withdraw();
+        }
+        outcome
     }
 
     /// Sends the patch until its fate is known, or the attempts run out.

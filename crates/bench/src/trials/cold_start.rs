@@ -141,8 +141,14 @@ impl Trials<'_> {
         let server_api = ApiClient::<GameServer>::new(client);
         let mut pods = pin!(pod_api.watch(namespace, WatchFilter::default()));
         let mut servers = pin!(server_api.watch(namespace, WatchFilter::default()));
-        first_time(&mut pods, |event| matches!(event, WatchEvent::ListEnded)).await;
-        first_time(&mut servers, |event| matches!(event, WatchEvent::ListEnded)).await;
+        first_time(&mut pods, |event| {
+            matches!(event, WatchEvent::ListEnded { .. })
+        })
+        .await;
+        first_time(&mut servers, |event| {
+            matches!(event, WatchEvent::ListEnded { .. })
+        })
+        .await;
 
         let spec = request::with_wait(request::for_server(FLEET));
         let request = PreparedRequest::new(protocol, namespace, spec);

@@ -89,7 +89,7 @@ impl Dispatcher {
                 WatchEvent::Unreadable(key) => {
                     listing.unreadable.insert(key);
                 }
-                WatchEvent::ListEnded => self.dispatch_listing(mem::take(&mut listing)),
+                WatchEvent::ListEnded { .. } => self.dispatch_listing(mem::take(&mut listing)),
                 WatchEvent::Changed(pod) => {
                     let orphans = self.orphans.on_change(&pod);
                     self.remove_orphaned_folders(orphans);

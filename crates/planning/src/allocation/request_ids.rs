@@ -21,9 +21,22 @@ const MAX_IDS_PER_SERVER: usize = 1000;
 ///
 /// A server whose match is over is no answer to a retry, because it may be someone else's next.
 pub fn has_served(server: &GameServer, digest: &str, now: Timestamp) -> bool {
-    server.status.state == State::Allocated
-        && !server.is_deleting()
+    is_in_match(server)
         && unexpired_entries(server, now).any(|entry| entry.split('@').next() == Some(digest))
+}
+
+/// Returns the digests that the server's running match has recorded, expired or not.
+pub fn of_running_match(server: &GameServer) -> impl Iterator<Item = &str> {
+    let annotation = server.annotation(REQUEST_IDS_ANNOTATION);
+    annotation
+        .filter(|_| is_in_match(server))
+        .into_iter()
+        .flat_map(|entries| entries.split(' '))
+        .filter_map(|entry| entry.split('@').next())
+}
+
+fn is_in_match(server: &GameServer) -> bool {
+    server.status.state == State::Allocated && !server.is_deleting()
 }
 
 /// Adds a request id's digest to the server, and drops the entries that are too old or too many.

@@ -12,7 +12,7 @@ use crate::errors::error_chain;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 /// A failed call, classed by what the caller may conclude from it.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiClientError {
     /// The call was refused with a 4xx status, so nothing changed.
     #[error("{}", .0.message)]

@@ -150,6 +150,6 @@ fn summary(event: WatchEvent<ConfigMap>) -> Option<String> {
         WatchEvent::Changed(object) => Some(format!("changed {}", object.revision())),
         WatchEvent::Unreadable(key) => Some(format!("unreadable {}", key.name())),
         WatchEvent::Deleted { revision, .. } => Some(format!("deleted {revision}")),
-        WatchEvent::ListStarted | WatchEvent::ListEnded => None,
+        WatchEvent::ListStarted | WatchEvent::ListEnded { .. } => None,
     }
 }

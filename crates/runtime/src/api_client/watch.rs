@@ -232,7 +232,9 @@ impl<K: Object> Watcher<K> {
         }
 
         self.revision = metadata.revision()?;
-        self.pending.push_back(WatchEvent::ListEnded);
+        self.pending.push_back(WatchEvent::ListEnded {
+            revision: self.revision,
+        });
         Ok(Step::Open)
     }
 

@@ -25,7 +25,10 @@ pub enum WatchEvent<K> {
     /// An object exists but could not be decoded. This takes the place of `Listed` or `Changed`.
     Unreadable(ObjectKey),
     /// The listing is complete, so an object that it did not mention does not exist.
-    ListEnded,
+    ListEnded {
+        /// The revision of the store that the listing shows.
+        revision: u64,
+    },
     /// An object was created or modified.
     Changed(K),
     /// An object was deleted.

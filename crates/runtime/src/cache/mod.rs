@@ -47,7 +47,7 @@ use stadion_api::{
 };
 use tokio::{
     sync::{Notify, watch},
-    time::sleep,
+    time::{Instant, sleep},
 };
 
 pub use self::index::Index;
@@ -59,6 +59,10 @@ use crate::{
 
 const WATCH_TASK: &str = "watch";
 const RECHECK_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
+/// How long [`Cache::catch_up`] waits for the watch before it asks for a listing.
+const MAX_WATCH_LAG: Duration = Duration::from_secs(5);
+const CATCH_UP_BACKOFF: Backoff =
+    Backoff::new(Duration::from_millis(1), Duration::from_millis(50)).without_jitter();
 
 /// The objects of one kind in all namespaces. Clones share the objects and the watch.
 #[derive(Clone)]
@@ -101,6 +105,46 @@ impl<K: Object + PartialEq> Cache<K> {
     pub async fn wait_for_sync(&self) {
         // An error means that the watch has been stopped, and with it whoever waits here.
         let _ = self.has_synced.clone().wait_for(|synced| *synced).await;
+    }
+
+    /// Whether the cache is known to have heard of every change up to `revision`.
+    pub fn is_complete_through(&self, revision: u64) -> bool {
+        self.state.lock().complete_revision() >= Some(revision)
+    }
+
+    /// Returns the highest revision that the cache has heard of, or `None` during a listing. It
+    /// falls if the store has gone back.
+    pub fn newest_revision(&self) -> Option<u64> {
+        self.state.lock().newest_revision()
+    }
+
+    /// Waits until the cache has heard of a change that was stored at `revision`, and of all before
+    /// it. Returns `revision`, or a lower one if the store has since gone back.
+    ///
+    /// A watch that takes too long may be dead, or `revision` may be from before a restore. So the
+    /// cache then lists again. The caller sets the deadline.
+    pub async fn catch_up(&self, revision: u64) -> u64 {
+        let relist_at = Instant::now() + MAX_WATCH_LAG;
+        let mut listings_before_request = None;
+        let mut backoff = CATCH_UP_BACKOFF;
+        loop {
+            {
+                let mut state = self.state.lock();
+                if let Some(complete) = state.complete_revision() {
+                    let has_relisted = listings_before_request
+                        .is_some_and(|before| state.completed_listings > before);
+                    if complete >= revision || has_relisted {
+                        return complete.min(revision);
+                    }
+                    if Instant::now() >= relist_at {
+                        listings_before_request = Some(state.completed_listings);
+                        state.is_listing = true;
+                        self.relist_requested.notify_one();
+                    }
+                }
+            }
+            sleep(backoff.next_delay()).await;
+        }
     }
 
     /// Calls `listener` with the key, the old version and the new version of each object that
@@ -255,7 +299,7 @@ impl<K: Object + PartialEq> Cache<K> {
             let mut events = pin!(events.take_until(self.relist_requested.notified()));
 
             while let Some(event) = events.next().await {
-                let ends_listing = matches!(event, WatchEvent::ListEnded);
+                let ends_listing = matches!(event, WatchEvent::ListEnded { .. });
                 self.state.lock().apply_event(event);
                 if ends_listing {
                     has_synced.send_replace(true);

@@ -39,13 +39,17 @@ pub(super) struct CacheState<K> {
     /// No change up to this revision is still to be heard of. Unlike `watched_revision`, it stays
     /// where it was until a listing has ended.
     complete_through: u64,
+    /// The store's revision at the last listing that has ended.
+    listed_revision: u64,
+    /// The highest revision that was stored in `objects` since the last listing began.
+    highest_stored_revision: u64,
     /// During a listing, the objects from before it that neither the listing nor a reply has
     /// confirmed yet. Those that are left at its end no longer exist.
     unconfirmed: HashSet<ObjectKey>,
     /// Whether a listing is under way, or has been asked for.
     pub is_listing: bool,
     /// How many listings have ended. A call during which this changes has overlapped a listing.
-    completed_listings: u64,
+    pub completed_listings: u64,
     /// Objects named by a reply that overlapped a listing, each of which is owed a live read.
     ///
     /// A listing does not come in order of revision and shows no deletions, so `watched_revision`
@@ -82,6 +86,8 @@ impl<K> Default for CacheState<K> {
             listeners: Vec::new(),
             watched_revision: 0,
             complete_through: 0,
+            listed_revision: 0,
+            highest_stored_revision: 0,
             unconfirmed: HashSet::default(),
             is_listing: false,
             completed_listings: 0,
@@ -95,6 +101,17 @@ impl<K> Default for CacheState<K> {
 impl<K: Object + PartialEq> CacheState<K> {
     pub fn revision_of(&self, key: &ObjectKey) -> Option<u64> {
         self.objects.get(key).map(|object| object.revision())
+    }
+
+    /// The revision up to which every change has been heard of. It is `None` during a listing,
+    /// which may be of a restored store.
+    pub fn complete_revision(&self) -> Option<u64> {
+        (!self.is_listing).then_some(self.complete_through.max(self.listed_revision))
+    }
+
+    /// The highest revision that has been heard of. It is `None` during a listing.
+    pub fn newest_revision(&self) -> Option<u64> {
+        Some(self.complete_revision()?.max(self.highest_stored_revision))
     }
 
     /// Notes the start of a read of one object.
@@ -188,7 +205,7 @@ impl<K: Object + PartialEq> CacheState<K> {
             WatchEvent::Unreadable(key) => {
                 self.unconfirmed.remove(&key);
             }
-            WatchEvent::ListEnded => self.end_listing(),
+            WatchEvent::ListEnded { revision } => self.end_listing(revision),
             WatchEvent::Deleted { key, revision } => self.apply_deletion(key, revision),
         }
     }
@@ -197,10 +214,12 @@ impl<K: Object + PartialEq> CacheState<K> {
         self.unconfirmed = self.objects.keys().cloned().collect();
         self.found_deleted.clear();
         self.watched_revision = 0;
+        self.highest_stored_revision = 0;
         self.is_listing = true;
     }
 
-    fn end_listing(&mut self) {
+    fn end_listing(&mut self, revision: u64) {
+        self.listed_revision = revision;
         self.is_listing = false;
         self.completed_listings += 1;
         self.complete_through = self.watched_revision;
@@ -253,7 +272,10 @@ impl<K: Object + PartialEq> CacheState<K> {
         self.unconfirmed.remove(&key);
         self.awaiting_deletion.remove(&key);
         let old = match &new {
-            Some(new) => self.objects.insert(key.clone(), new.clone()),
+            Some(new) => {
+                self.highest_stored_revision = self.highest_stored_revision.max(new.revision());
+                self.objects.insert(key.clone(), new.clone())
+            }
             None => self.objects.remove(&key),
         };
 
@@ -342,7 +364,7 @@ mod tests {
         state.apply_reply(Arc::new(version("new", 9)));
         state.apply_event(WatchEvent::Listed(version("kept", 1)));
         state.apply_event(WatchEvent::Unreadable(key("garbled")));
-        state.apply_event(WatchEvent::ListEnded);
+        state.apply_event(WatchEvent::ListEnded { revision: 0 });
 
         assert_eq!(
             ["kept", "gone", "garbled", "new"].map(|name| state.revision_of(&key(name))),
@@ -365,7 +387,7 @@ mod tests {
             state.apply_event(WatchEvent::ListStarted);
             state.apply_event(WatchEvent::Listed(version("deleted", 1)));
             state.apply_event(WatchEvent::Listed(version("untouched", 2)));
-            state.apply_event(WatchEvent::ListEnded);
+            state.apply_event(WatchEvent::ListEnded { revision: 0 });
         }
 
         let heard: Vec<_> = heard.try_iter().collect();

@@ -110,6 +110,30 @@ async fn any_reply_from_a_restored_store_corrects_the_cache_before_the_watch_not
 }
 
 #[tokio::test(start_paused = true)]
+async fn catching_up_waits_for_the_change_of_another_writer() {
+    let store = TestStore::new().await;
+    let mut tasks = Tasks::default();
+    let cache = cache_ahead_of_backup(&store, &mut tasks).await;
+
+    let theirs = config_map("theirs", "later");
+    let created = cache.api_client().create("default", theirs).await.unwrap();
+
+    assert_eq!(cache.catch_up(created.revision()).await, created.revision());
+    assert!(cache.get(&created.key()).is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn catching_up_with_a_revision_that_never_comes_ends_with_a_listing() {
+    let store = TestStore::new().await;
+    let mut tasks = Tasks::default();
+    let cache = cache_ahead_of_backup(&store, &mut tasks).await;
+    store.restore(OpenWatches::StaySilent);
+
+    assert!(cache.catch_up(u64::MAX).await < u64::MAX);
+    assert_eq!(values(&cache), ["changed=old", "deleted=old"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_long_outage_of_the_api_server_is_no_stall() {
     let store = TestStore::new().await;
     let mut tasks = Tasks::default();

@@ -125,7 +125,7 @@ impl Tokens {
         match event {
             WatchEvent::ListStarted => *listed = Secret::default(),
             WatchEvent::Listed(secret) => *listed = secret,
-            WatchEvent::ListEnded => {
+            WatchEvent::ListEnded { .. } => {
                 self.replace(listed);
                 self.is_loaded.send_replace(true);
             }

@@ -121,7 +121,7 @@ impl CertificateStore {
         let events = ApiClient::<K>::new(&self.client).watch(key.namespace(), by_name);
         events.filter_map(|event| {
             ready(match event {
-                WatchEvent::ListEnded | WatchEvent::Changed(_) => Some(()),
+                WatchEvent::ListEnded { .. } | WatchEvent::Changed(_) => Some(()),
                 _ => None,
             })
         })

@@ -74,6 +74,6 @@ pub async fn watch_server_changes(
 ) -> BoxStream<'static, WatchEvent<GameServer>> {
     let servers = ApiClient::<GameServer>::new(&ns.client);
     let mut events = servers.watch(&ns.name, filter).boxed();
-    while !matches!(events.next().await, Some(WatchEvent::ListEnded)) {}
+    while !matches!(events.next().await, Some(WatchEvent::ListEnded { .. })) {}
     events
 }

@@ -27,7 +27,7 @@ async fn servers_during(ns: &TestNamespace, work: impl Future<Output = ()>) -> B
     let mut events = servers.watch(&ns.name, Default::default()).boxed();
     let mut names = BTreeSet::new();
     while let Some(event) = events.next().await {
-        if matches!(event, WatchEvent::ListEnded) {
+        if matches!(event, WatchEvent::ListEnded { .. }) {
             break;
         }
         record_name(&event, &mut names);

@@ -179,7 +179,7 @@ to report unmet demand. Takes no argument.
 {{- define "stadion.rules.allocationLeases" }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [get, create, patch, deletecollection]
+  verbs: [get, list, create, patch, deletecollection]
 {{- end }}
 
 {{/*

@@ -34,7 +34,6 @@ use stadion_runtime::{
     api_client::WatchFilter,
     cache::Cache,
     events::Recorder,
-    lease_store::LeaseStore,
     tasks::{STALL_LIMIT, Tasks},
 };
 use tokio::time::{Instant, sleep};
@@ -138,9 +137,10 @@ impl Fixture {
         servers.wait_for_sync().await;
 
         let queue = Arc::new(RequestQueue::default());
-        let idempotency = Arc::new(IdempotencyStore::new(
-            LeaseStore::new(&client),
+        let idempotency = Arc::new(IdempotencyStore::start(
+            &client,
             servers.clone(),
+            &mut tasks,
         ));
         let handle = ProcessorHandle::new(&queue, idempotency.clone(), FeatureGates::default());
         let processor = Processor::new(

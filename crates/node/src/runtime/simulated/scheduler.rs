@@ -110,7 +110,7 @@ impl Scheduler {
                 WatchEvent::Unreadable(key) => {
                     unlisted.remove(&key);
                 }
-                WatchEvent::ListEnded => {
+                WatchEvent::ListEnded { .. } => {
                     for key in unlisted.drain() {
                         self.release(&key);
                     }
