@@ -76,13 +76,18 @@ pub struct SelectorError(InvalidSelector);
 impl LabelSelector {
     /// Returns whether `labels` meet every condition.
     pub fn matches(&self, labels: &StringMap) -> bool {
+        self.matches_with(|key| labels.get(key).map(String::as_str))
+    }
+
+    /// Like [`Self::matches`], for labels whose values `label` looks up by their keys.
+    pub fn matches_with<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.match_labels
             .iter()
-            .all(|(key, value)| labels.get(key) == Some(value))
+            .all(|(key, value)| label(key) == Some(value))
             && self
                 .match_expressions
                 .iter()
-                .all(|expression| expression.matches(labels))
+                .all(|expression| expression.matches(label(&expression.key)))
     }
 
     /// Returns the first thing that is wrong with the selector.
@@ -212,11 +217,11 @@ impl Expression {
         Some(expression)
     }
 
-    fn matches(&self, labels: &StringMap) -> bool {
-        let value = labels.get(&self.key);
+    fn matches(&self, value: Option<&str>) -> bool {
+        let is_listed = |value| self.values.iter().any(|listed| listed == value);
         match self.operator {
-            Operator::In => value.is_some_and(|value| self.values.contains(value)),
-            Operator::NotIn => !value.is_some_and(|value| self.values.contains(value)),
+            Operator::In => value.is_some_and(is_listed),
+            Operator::NotIn => !value.is_some_and(is_listed),
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
         }

@@ -80,7 +80,7 @@ pub(crate) fn export(store: &Store) -> Vec<u8> {
     let mut bytes = serde_json::to_vec(&header).expect("it is JSON");
     bytes.push(b'\n');
     for record in records {
-        bytes.extend_from_slice(&record.json);
+        bytes.extend_from_slice(&record.json());
         bytes.push(b'\n');
     }
     bytes

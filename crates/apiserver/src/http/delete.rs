@@ -34,7 +34,7 @@ pub(super) async fn serve(
         return delete_collection(registry, request, &options).await;
     }
     let record = registry.delete(request.target(), &options).await?;
-    Ok(json_response(record.json.clone()))
+    Ok(json_response(record.json()))
 }
 
 /// Deletes the matching objects all at once, so that they share syncs, and returns them as a list.

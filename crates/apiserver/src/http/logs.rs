@@ -120,7 +120,7 @@ pub(super) fn read_pod(registry: &Registry, key: ObjectKey) -> Result<Pod, ApiEr
         kind: Kind::Pod,
         key,
     };
-    serde_json::from_slice(&registry.get(&target)?.json).map_err(ApiError::bad_request)
+    serde_json::from_slice(&registry.get(&target)?.json()).map_err(ApiError::bad_request)
 }
 
 /// Returns the container that the client named, or the Pod's only one if it named none.

@@ -23,7 +23,7 @@ pub(super) fn get(registry: &Registry, request: &ResourceRequest) -> Result<Resp
     }
     Ok(match TableFormat::requested_by(request) {
         Some(table) => Json(table.render_one(&record)).into_response(),
-        None => json_response(record.json.clone()),
+        None => json_response(record.json()),
     })
 }
 

@@ -1,4 +1,4 @@
-//! Responses that send stored JSON as it is, without parsing or copying it.
+//! Responses that send stored JSON as it is, without parsing it.
 
 use std::{convert::Infallible, iter, sync::Arc};
 
@@ -22,7 +22,7 @@ pub(super) fn streaming_body(chunks: impl Stream<Item = Bytes> + Send + 'static)
     Body::from_stream(chunks.map(Ok::<_, Infallible>))
 }
 
-/// A list such as a `GameServerList`. It is streamed from the records' own bytes, so that many
+/// A list such as a `GameServerList`. It is streamed one record at a time, so that many
 /// lists at once cost no copies of the store.
 pub(super) fn list_response(kind: Kind, records: Vec<Arc<Record>>, revision: u64) -> Response {
     page_response(kind, records, revision, None)
@@ -50,7 +50,7 @@ pub(super) fn page_response(
     // Every item gets a comma before it, and the first comma is skipped.
     let items = records
         .into_iter()
-        .flat_map(|record| [Bytes::from(","), record.json.clone()])
+        .flat_map(|record| [Bytes::from(","), record.json()])
         .skip(1);
 
     let chunks = iter::once(Bytes::from(opening))

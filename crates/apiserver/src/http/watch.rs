@@ -192,7 +192,7 @@ impl Encoder {
                     let row = table.render_one(&record).to_string();
                     append_line(&mut chunk, event_type.as_str(), row.as_bytes());
                 }
-                None => append_line(&mut chunk, event_type.as_str(), &record.json),
+                None => append_line(&mut chunk, event_type.as_str(), &record.json()),
             }
         }
         chunk.into()

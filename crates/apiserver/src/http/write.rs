@@ -116,7 +116,7 @@ fn written_response(request: &ResourceRequest, written: Written) -> Response {
         let scale = scale::from_object(request.kind, &written.record.to_object());
         Json(scale).into_response()
     } else {
-        json_response(written.record.json.clone())
+        json_response(written.record.json())
     };
 
     let mut warnings = written.warnings;

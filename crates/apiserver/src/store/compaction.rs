@@ -161,7 +161,7 @@ impl Compaction {
 }
 
 fn json_bytes(record: &Record) -> u64 {
-    record.json.len() as u64
+    record.json_len() as u64
 }
 
 #[cfg(test)]
@@ -194,7 +194,7 @@ mod tests {
 
     fn contents(store: &Store) -> (u64, Vec<bytes::Bytes>) {
         let snapshot = store.snapshot();
-        let objects = snapshot.records.iter().map(|record| record.json.clone());
+        let objects = snapshot.records.iter().map(|record| record.json());
         (snapshot.revision, objects.collect())
     }
 

@@ -19,14 +19,16 @@ use std::{
     thread,
 };
 
-use redb::{CompactionMode, Database, ReadableDatabase, ReadableTable, TableDefinition};
-use serde_json::Value;
+use redb::{CompactionMode, Database, KeyRange, ReadableDatabase, ReadableTable, TableDefinition};
+use stadion_api::kinds::Kind;
 use stadion_host::{folder::private_file_options, linux};
 
 use super::{
+    compression::Compressor,
     error::OpenError,
     high_water_mark::{HighWaterMark, remove_high_water_mark},
-    record::{Change, Operation, Record, kind_of},
+    record::{Change, Operation, Record, key_of, kind_of},
+    summary,
 };
 
 /// The format that this release writes, and the newest that it reads. Format 2 may hold
@@ -80,7 +82,7 @@ impl FileCopy {
         {
             let mut objects = transaction.open_table(OBJECTS_TABLE)?;
             for record in records {
-                objects.insert(row_key(record).as_str(), &record.json[..])?;
+                objects.insert(row_key(record).as_str(), &record.json()[..])?;
             }
         }
         transaction.commit()?;
@@ -189,12 +191,31 @@ impl DataFile {
     }
 
     /// Reads the `objects` table. The outer error is redb's, and an inner one is a damaged object.
+    ///
+    /// Most rows are GameServers or Pods, so each of two threads reads one of those kinds.
     fn read_records(&self) -> Result<Vec<Result<Record, OpenError>>, redb::Error> {
+        let first_pod = Kind::Pod.plural();
+        thread::scope(|scope| {
+            let from_pods = scope.spawn(|| self.read_rows(first_pod..));
+            let mut records = self.read_rows(..first_pod)?;
+            let from_pods = from_pods
+                .join()
+                .unwrap_or_else(|panic| panic::resume_unwind(panic));
+            records.extend(from_pods?);
+            Ok(records)
+        })
+    }
+
+    fn read_rows(
+        &self,
+        keys: impl KeyRange<&'static str>,
+    ) -> Result<Vec<Result<Record, OpenError>>, redb::Error> {
         let table = self.database.begin_read()?.open_table(OBJECTS_TABLE)?;
+        let mut compressor = Compressor::default();
         let mut records = Vec::new();
-        for row in table.iter()? {
+        for row in table.range(keys)? {
             let (key, json) = row?;
-            let record = decode_record(json.value());
+            let record = decode_record(json.value(), &mut compressor);
             records.push(record.ok_or_else(|| OpenError::DamagedObject(key.value().into())));
         }
         Ok(records)
@@ -260,7 +281,7 @@ fn commit(database: &Database, changes: &[Arc<Change>], revision: u64) -> Result
         for change in changes {
             let key = row_key(&change.new);
             match change.operation {
-                Operation::Put => objects.insert(key.as_str(), &change.new.json[..])?,
+                Operation::Put => objects.insert(key.as_str(), &change.new.json()[..])?,
                 Operation::Delete => objects.remove(key.as_str())?,
             };
         }
@@ -276,9 +297,11 @@ fn row_key(record: &Record) -> String {
     [record.kind.plural(), key.namespace(), key.name()].join("/")
 }
 
-fn decode_record(json: &[u8]) -> Option<Record> {
-    let object: Value = serde_json::from_slice(json).ok()?;
-    Some(Record::new(kind_of(&object)?, &object))
+fn decode_record(json: &[u8], compressor: &mut Compressor) -> Option<Record> {
+    let summary = summary::parse(str::from_utf8(json).ok()?).ok()?;
+    let kind = kind_of(&summary)?;
+    let json = compressor.compress(kind, &key_of(&summary), json);
+    Some(Record::with_json(kind, &summary, json))
 }
 
 /// Singles out damage, for which the message can name a remedy.

@@ -33,7 +33,7 @@ impl Filter {
 
     pub fn matches(&self, record: &Record) -> bool {
         self.matches_namespace(&record.key)
-            && self.labels.matches(&record.labels)
+            && self.labels.matches_with(|key| record.labels.get(key))
             && self.fields.iter().all(|field| field.matches(record))
     }
 

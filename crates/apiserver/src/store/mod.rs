@@ -44,16 +44,20 @@
 //!
 //! - [`watch_cache`] explains watches and their history.
 //! - [`data_file`] has the format on disk.
+//! - [`compression`] explains how objects are kept small in memory.
 //! - [`compaction`] explains how the file shrinks.
 //! - [`high_water_mark`] explains how a data file that has lost answered writes is noticed.
 
 mod compaction;
+mod compression;
 mod data_file;
 mod error;
 mod filter;
 mod high_water_mark;
+mod labels;
 mod record;
 mod state;
+mod summary;
 mod watch_buffer;
 mod watch_cache;
 mod writer;
@@ -290,7 +294,9 @@ impl Store {
 
         let revision = state.queued_revision + 1;
         object["metadata"]["resourceVersion"] = revision.to_string().into();
-        let new = Arc::new(Record::new(target.kind, &object));
+        let json = serde_json::to_vec(&object).expect("a Value is JSON");
+        let json = state.compressor.compress(target.kind, &target.key, &json);
+        let new = Arc::new(Record::with_json(target.kind, &object, json));
         let change = Arc::new(Change {
             old,
             new: new.clone(),

@@ -4,13 +4,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::Deserialize;
 use serde_json::Value;
 use stadion_api::{
     json::{array_or_empty, str_or_empty},
     kinds::Kind,
-    meta::{ObjectKey, StringMap},
+    meta::ObjectKey,
 };
+
+use super::{compression::StoredJson, labels::Labels};
 
 /// Names one object among those of all kinds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,20 +47,29 @@ pub(crate) fn kind_of(object: &Value) -> Option<Kind> {
     )
 }
 
+pub(super) fn key_of(object: &Value) -> ObjectKey {
+    let metadata = &object["metadata"];
+    ObjectKey::new(
+        str_or_empty(&metadata["namespace"]),
+        str_or_empty(&metadata["name"]),
+    )
+}
+
 /// One version of one object. It never changes.
 ///
-/// The JSON is serialised once, and shared by the data file and every reader. The other fields are
-/// copied out of it, so that filters and the garbage collector need not parse it.
+/// The JSON is serialised once, for the data file and every reader. The other fields are copied out
+/// of it, so that filters and the garbage collector need not parse it. [`summary`](super::summary)
+/// lists them too.
 #[derive(Debug)]
 pub(crate) struct Record {
     pub kind: Kind,
     pub key: ObjectKey,
     /// The object's `resourceVersion`.
     pub revision: u64,
-    pub json: Bytes,
+    json: StoredJson,
     pub uid: String,
     pub owners: Vec<OwnerReference>,
-    pub labels: StringMap,
+    pub labels: Labels,
     /// The finalizers that hold back the object's deletion. `None` unless it is being deleted.
     pending_finalizers: Option<Vec<String>>,
     /// The values of [`Kind::selectable_fields`], in the same order.
@@ -68,25 +78,26 @@ pub(crate) struct Record {
 
 impl Record {
     pub fn new(kind: Kind, object: &Value) -> Self {
-        let metadata = &object["metadata"];
         let json = serde_json::to_vec(object).expect("a Value is JSON");
+        Self::with_json(kind, object, StoredJson::plain(&json))
+    }
+
+    /// Creates the record of an object that is already serialised.
+    pub(super) fn with_json(kind: Kind, object: &Value, json: StoredJson) -> Self {
+        let metadata = &object["metadata"];
         Self {
             kind,
-            key: ObjectKey::new(
-                str_or_empty(&metadata["namespace"]),
-                str_or_empty(&metadata["name"]),
-            ),
+            key: key_of(object),
             revision: str_or_empty(&metadata["resourceVersion"])
                 .parse()
                 .unwrap_or_default(),
-            // Boxing frees the vector's spare capacity, which the record would otherwise keep.
-            json: json.into_boxed_slice().into(),
+            json,
             uid: str_or_empty(&metadata["uid"]).into(),
             owners: array_or_empty(&metadata["ownerReferences"])
                 .iter()
                 .map(OwnerReference::from_json)
                 .collect(),
-            labels: StringMap::deserialize(&metadata["labels"]).unwrap_or_default(),
+            labels: Labels::from_json(&metadata["labels"]),
             pending_finalizers: pending_finalizers(metadata),
             selectable_fields: kind
                 .selectable_fields()
@@ -103,9 +114,18 @@ impl Record {
         }
     }
 
+    pub fn json(&self) -> Bytes {
+        self.json.to_bytes()
+    }
+
+    /// The length of [`Self::json`], which is cheap to get.
+    pub fn json_len(&self) -> usize {
+        self.json.len()
+    }
+
     /// Parses the record's JSON.
     pub fn to_object(&self) -> Value {
-        serde_json::from_slice(&self.json).expect("serialised from a Value")
+        serde_json::from_slice(&self.json()).expect("serialised from a Value")
     }
 
     /// Whether the object has a `deletionTimestamp`.

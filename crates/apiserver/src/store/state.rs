@@ -9,6 +9,7 @@ use stadion_api::{
 use tokio::sync::mpsc;
 
 use super::{
+    compression::Compressor,
     record::{Change, ObjectRef, OwnerReference, Record},
     watch_cache::WatchCache,
 };
@@ -25,6 +26,7 @@ pub(super) struct State {
     pub queued: HashMap<ObjectRef, Arc<Change>>,
     /// The last revision that was given to a write. It is never below `published_revision`.
     pub queued_revision: u64,
+    pub compressor: Compressor,
     /// The queue of the writer thread. `None` in a store in memory.
     pub queue_tx: Option<sync_mpsc::Sender<Arc<Change>>>,
     /// Leads to the garbage collector, once that has subscribed.
@@ -40,6 +42,7 @@ impl State {
             published_revision: revision,
             queued: HashMap::default(),
             queued_revision: revision,
+            compressor: Compressor::default(),
             queue_tx: None,
             ownership_changes_tx: None,
         };

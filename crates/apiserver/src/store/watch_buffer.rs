@@ -43,7 +43,7 @@ pub(crate) struct WatchEvent {
 
 impl WatchEvent {
     fn json_bytes(&self) -> usize {
-        self.record.json.len()
+        self.record.json_len()
     }
 }
 

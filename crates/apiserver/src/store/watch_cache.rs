@@ -283,6 +283,6 @@ fn event_for(change: &Change, filter: &Filter) -> Option<WatchEvent> {
 
 /// How much JSON a change keeps in memory.
 fn json_bytes(change: &Change) -> usize {
-    let old_bytes = change.old.as_ref().map_or(0, |old| old.json.len());
-    old_bytes + change.new.json.len()
+    let old_bytes = change.old.as_ref().map_or(0, |old| old.json_len());
+    old_bytes + change.new.json_len()
 }
