@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     game_server::NodeAddress,
     json::{is_default, null_as_default},
-    meta::{self, ObjectMeta, Time, impl_object},
+    kinds::Kind,
+    meta::{self, Object, ObjectMeta, Time, impl_object},
     names,
 };
 
@@ -26,7 +27,25 @@ pub struct Pod {
     pub spec: PodSpec,
     pub status: PodStatus,
 }
-impl_object!(Pod, Pod);
+
+impl Object for Pod {
+    const KIND: Kind = Kind::Pod;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+
+    /// A cached Pod has no labels. They are large, and no controller reads them.
+    fn to_cached(&self) -> Self {
+        let mut cached = self.clone();
+        cached.metadata.labels = None;
+        cached
+    }
+}
 
 impl Pod {
     /// Returns the status of the named container. Init containers are not searched.

@@ -18,7 +18,7 @@ use stadion_runtime::{api_client::WatchFilter, cache::Cache, tasks::Tasks};
 /// waiting for its watch.
 pub(crate) struct Caches {
     pub servers: Cache<GameServer>,
-    /// Only the Pods of game servers. Each has the same key as its server.
+    /// Only the Pods of game servers. Each has the same key as its server, and no labels.
     pub pods: Cache<Pod>,
     pub nodes: Cache<Node>,
     pub sets: Cache<GameServerSet>,

@@ -264,7 +264,7 @@ impl<K: Object + PartialEq> Cache<K> {
 
     /// Merges a reply into the cache, and returns it whether or not the cache knows a newer one.
     fn accept_reply(&self, reply: K, start: CallStart) -> Arc<K> {
-        let reply = Arc::new(reply);
+        let reply = Arc::new(reply.to_cached());
         let mut state = self.state.lock();
         let overlaps_listing = state.overlaps_listing(start);
 

@@ -237,12 +237,14 @@ impl<K: Object + PartialEq> CacheState<K> {
         // version, or a different one under the same revision.
         let is_relisted = self.unconfirmed.remove(&key);
         let supersedes = match self.objects.get(&key) {
-            Some(known) => revision > known.revision() || (is_relisted && **known != object),
+            Some(known) => {
+                revision > known.revision() || (is_relisted && **known != object.to_cached())
+            }
             None => !self.was_found_deleted(&key, &object),
         };
         let has_survived_deletion = self.awaiting_deletion.contains(&key) && is_relisted;
         if supersedes || has_survived_deletion {
-            self.set(key, Some(Arc::new(object)));
+            self.set(key, Some(Arc::new(object.to_cached())));
         }
     }
 
