@@ -1,6 +1,6 @@
 //! One HTTP exchange with the API server: its deadline, its failure status, and `Retry-After`.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use http::{Request, StatusCode, header::RETRY_AFTER, response::Parts};
 use http_body_util::BodyExt;
@@ -163,7 +163,10 @@ pub(crate) async fn read_to_end(mut body: Body) -> Result<Vec<u8>, ApiClientErro
 }
 
 pub(crate) fn decode<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, ApiClientError> {
-    serde_json::from_slice(json).map_err(|error| {
+    let unreadable = |error: &dyn Display| {
         ApiClientError::Uncertain(format!("cannot read the API server's answer: {error}"))
-    })
+    };
+    // Checking all of the text at once is faster than checking each of its strings.
+    let json = str::from_utf8(json).map_err(|error| unreadable(&error))?;
+    serde_json::from_str(json).map_err(|error| unreadable(&error))
 }

@@ -13,7 +13,6 @@ use kube::{
     client::Body,
     core::Request,
 };
-use serde::de::DeserializeOwned;
 use stadion_api::{backoff::Backoff, meta::Object};
 use tokio::{
     sync::watch,
@@ -23,7 +22,7 @@ use tokio::{
 use super::{
     error::ApiClientError,
     transport::{Transport, decode, read_frame, with_deadline},
-    watch_event::{DecodedEvent, Event, Header, Page, WatchEvent, decode_list_item},
+    watch_event::{DecodedEvent, Event, Header, Page, WatchEvent, decode_page},
     watch_filter::WatchFilter,
     watch_status::WatchStatus,
 };
@@ -189,13 +188,13 @@ impl<K: Object> Watcher<K> {
 
     /// Sends one list request. The deadline applies to each frame of the reply and not to all of
     /// it, because the embedded API server sends a list of any size without pages.
-    async fn list<T: DeserializeOwned>(&self, params: &ListParams) -> Result<T, ApiClientError> {
+    async fn list(&self, params: &ListParams) -> Result<Vec<u8>, ApiClientError> {
         let request = self.collection.list(params)?;
         let mut body = with_deadline(self.transport.send(request)).await?;
 
         let mut json = Vec::new();
         while with_deadline(read_frame(&mut body, &mut json)).await? {}
-        decode(&json)
+        Ok(json)
     }
 
     async fn list_page(&mut self, continue_token: Option<String>) -> Result<Step, ApiClientError> {
@@ -210,7 +209,7 @@ impl<K: Object> Watcher<K> {
             mut metadata,
             items,
         } = match self.list(&params).await {
-            Ok(page) => page,
+            Ok(json) => decode_page(&json)?,
             // If it started over at each throttled page, a listing of many pages might never end.
             Err(error) if error.is_throttled() => {
                 self.status.send_replace(WatchStatus::from(&error));
@@ -222,9 +221,7 @@ impl<K: Object> Watcher<K> {
             Err(error) => return Err(error),
         };
 
-        for item in items {
-            self.pending.push_back(decode_list_item(&item)?);
-        }
+        self.pending.extend(items);
 
         let continue_token = metadata.take_continue_token();
         if continue_token.is_some() {
@@ -252,7 +249,7 @@ impl<K: Object> Watcher<K> {
             limit: Some(1),
             ..ListParams::default()
         };
-        let list: Header = self.list(&params).await?;
+        let list: Header = decode(&self.list(&params).await?)?;
         self.ensure_not_older(list.metadata.revision()?)?;
         Ok(Step::Open)
     }

@@ -1,6 +1,6 @@
 //! What a watch reports, and how that is decoded from the API server's lists and events.
 //!
-//! Each object is decoded on its own, so that a malformed one cannot stop the watch.
+//! A malformed object is reported on its own, and cannot stop the watch.
 
 use kube::core::Status;
 use serde::Deserialize;
@@ -40,12 +40,28 @@ pub enum WatchEvent<K> {
     },
 }
 
-/// One page of a listing, with its objects still undecoded.
+/// One page of a listing.
 #[derive(Deserialize)]
-pub(super) struct Page {
+pub(super) struct Page<T> {
     pub metadata: Metadata,
-    #[serde(default, deserialize_with = "null_as_default")]
-    pub items: Vec<Box<RawValue>>,
+    #[serde(default = "Vec::new", deserialize_with = "null_as_default")]
+    #[serde(bound = "T: Deserialize<'de>")]
+    pub items: Vec<T>,
+}
+
+/// Decodes a page in one pass. Only a page with a malformed object needs a pass for each object.
+pub(super) fn decode_page<K: Object>(json: &[u8]) -> Result<Page<WatchEvent<K>>, ApiClientError> {
+    if let Ok(Page { metadata, items }) = decode::<Page<K>>(json) {
+        let items = items.into_iter().map(WatchEvent::Listed).collect();
+        return Ok(Page { metadata, items });
+    }
+
+    let Page { metadata, items } = decode::<Page<&RawValue>>(json)?;
+    let items = items.into_iter().map(decode_list_item);
+    Ok(Page {
+        metadata,
+        items: items.collect::<Result<_, _>>()?,
+    })
 }
 
 /// One line of a watch's reply, with its object still undecoded.
@@ -149,9 +165,7 @@ fn decode_change<K: Object>(object: &RawValue) -> Result<DecodedEvent<K>, ApiCli
 }
 
 /// Decodes one of the items of a [`Page`].
-pub(super) fn decode_list_item<K: Object>(
-    item: &RawValue,
-) -> Result<WatchEvent<K>, ApiClientError> {
+fn decode_list_item<K: Object>(item: &RawValue) -> Result<WatchEvent<K>, ApiClientError> {
     match serde_json::from_str(item.get()) {
         Ok(object) => Ok(WatchEvent::Listed(object)),
         Err(error) => Ok(report_unreadable(&Metadata::from_object(item)?, &error)),
