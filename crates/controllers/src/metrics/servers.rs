@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, LazyLock},
+    sync::LazyLock,
     time::{Duration, Instant},
 };
 
@@ -19,7 +19,7 @@ use stadion_runtime::metrics::{
     set_gauge,
 };
 
-use super::matches;
+use super::{matches, server_counts::ServerCounts};
 use crate::caches::Caches;
 
 /// How long the series of a deleted Fleet stay, so that their last values are scraped.
@@ -181,21 +181,13 @@ fn record_state_change(old_state: State, entered_at: Option<Instant>, server: &G
 }
 
 /// Drops the series of Fleets that are gone with all their servers, once they have been scraped.
-pub(super) fn prune_deleted_fleets(caches: &Caches) {
-    let fleets = caches.fleets.list();
-    let servers = caches.servers.list();
-    let mut existing = HashSet::new();
-    for fleet in &fleets {
-        existing.insert((fleet.namespace(), fleet.name()));
-    }
-    for server in &servers {
-        existing.insert((server.namespace(), fleet_name(server.as_ref())));
-    }
+pub(super) fn prune_deleted_fleets(caches: &Caches, counts: &ServerCounts) {
+    let mut existing: HashSet<_> = counts.by_fleet.keys().cloned().collect();
+    existing.extend(caches.fleets.list().iter().map(|fleet| fleet.key()));
 
     let keep = |labels: &[String], changed_at: Instant| {
-        let namespace = labels[0].as_str();
-        let fleet = labels[1].as_str();
-        existing.contains(&(namespace, fleet)) || changed_at.elapsed() < DELETED_FLEET_RETENTION
+        let fleet = ObjectKey::new(&labels[0], &labels[1]);
+        existing.contains(&fleet) || changed_at.elapsed() < DELETED_FLEET_RETENTION
     };
     METRICS.state_changes.retain(keep);
     METRICS.state_durations.retain(keep);
@@ -205,36 +197,33 @@ pub(super) fn prune_deleted_fleets(caches: &Caches) {
 }
 
 /// Adds one observation for each node to the histogram of servers per node.
-pub(super) fn sample_servers_per_node(caches: &Caches) {
-    for count in servers_per_node(caches, &caches.servers.list()) {
+pub(super) fn sample_servers_per_node(caches: &Caches, counts: &ServerCounts) {
+    for count in servers_per_node(caches, counts) {
         let histogram = METRICS.servers_per_node.with_label_values::<&str>(&[]);
         histogram.observe(count.into());
     }
 }
 
 /// Sets the gauges of servers, players and nodes, for one scrape.
-pub(super) fn set_gauges(caches: &Caches) {
-    let fleets = caches.fleets.list();
-    let servers = caches.servers.list();
-
+pub(super) fn set_gauges(caches: &Caches, mut counts: ServerCounts) {
     // Zeros are reported too, so that an alert on an empty Fleet has a series to fire on.
-    let mut counts_by_fleet = HashMap::new();
-    for fleet in &fleets {
-        counts_by_fleet.insert((fleet.namespace(), fleet.name()), [0u32; State::ALL.len()]);
+    for fleet in caches.fleets.list() {
+        counts.by_fleet.entry(fleet.key()).or_default();
     }
-    for server in &servers {
-        let fleet = (server.namespace(), fleet_name(server.as_ref()));
-        counts_by_fleet.entry(fleet).or_default()[server.status.state as usize] += 1;
-        set_player_gauges(server);
-    }
-    for ((namespace, fleet), counts) in counts_by_fleet {
+    for (fleet, in_states) in &counts.by_fleet {
         for state in State::ALL {
-            let labels = [namespace, fleet, &state.to_string()];
-            set_gauge(&METRICS.servers, &labels, counts[state as usize]);
+            let labels = [fleet.namespace(), fleet.name(), &state.to_string()];
+            set_gauge(&METRICS.servers, &labels, in_states[state as usize]);
         }
     }
 
-    let per_node = servers_per_node(caches, &servers);
+    if counts.with_players > 0 {
+        for server in caches.servers.list() {
+            set_player_gauges(&server);
+        }
+    }
+
+    let per_node = servers_per_node(caches, &counts);
     let empty_nodes = per_node.iter().filter(|count| **count == 0).count();
     let used_nodes = per_node.len() - empty_nodes;
     set_gauge(&METRICS.nodes, &["true"], empty_nodes as u64);
@@ -250,17 +239,12 @@ fn set_player_gauges(server: &GameServer) {
 }
 
 /// How many servers each node has, leaving out the nodes that are set aside for the system.
-fn servers_per_node(caches: &Caches, servers: &[Arc<GameServer>]) -> Vec<u32> {
-    let mut counts = HashMap::<&str, u32>::new();
-    for server in servers {
-        *counts.entry(&server.status.node_name).or_default() += 1;
-    }
-
+fn servers_per_node(caches: &Caches, counts: &ServerCounts) -> Vec<u32> {
     let nodes = caches.nodes.list();
     nodes
         .iter()
         .filter(|node| !is_system_node(node))
-        .map(|node| counts.get(node.name()).copied().unwrap_or(0))
+        .map(|node| counts.by_node.get(node.name()).copied().unwrap_or(0))
         .collect()
 }
 
