@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stadion_api::gates::FeatureGates;
+use stadion_api::{admission::AdmissionConfig, gates::FeatureGates, platform::Platform};
 use stadion_planning::{
     game_server::{pod::PodSettings, ports::PortAllocator},
     set::SetLimits,
@@ -43,6 +43,17 @@ impl ControllerSettings {
             parallel_writes: DEFAULT_PARALLEL_WRITES,
             controllers: ControllerSelection::default(),
             match_sinks: Vec::new(),
+        }
+    }
+
+    pub(crate) fn admission_config(&self) -> AdmissionConfig {
+        let platform = match self.host_port_mode {
+            HostPortMode::Autopilot => Platform::GkeAutopilot,
+            HostPortMode::PerNode | HostPortMode::SingleHost { .. } => Platform::Generic,
+        };
+        AdmissionConfig {
+            gates: self.pods.gates,
+            platform,
         }
     }
 }

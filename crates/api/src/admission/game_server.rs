@@ -63,6 +63,15 @@ pub(super) fn set_defaults(object: &mut Value, gates: FeatureGates) {
     object["status"] = json::encode(&status);
 }
 
+/// Whether a server that has yet to start has the defaults that follow from its spec.
+pub fn has_defaults(server: &GameServer) -> bool {
+    let mut spec = server.spec.clone();
+    let mut status = server.status.clone();
+    set_spec_defaults(&mut spec);
+    copy_spec_to_status(&spec, &mut status, FeatureGates::default());
+    spec == server.spec && status == server.status
+}
+
 /// Gives a stored server the status of a new one, for it to start again.
 pub fn reset_status(server: &mut GameServer, gates: FeatureGates) {
     server.status = GameServerStatus::default();

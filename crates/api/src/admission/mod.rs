@@ -1,8 +1,9 @@
 //! The defaults and rules of Stadion's kinds that a [`Schema`] cannot express.
 //!
 //! On Kubernetes, the admission webhooks call [`mutate`], [`validate`] and [`validate_options`]. On
-//! one machine, the embedded API server calls them itself. Allocations are never stored, so the
-//! allocator checks them, with [`decode_allocation`] and [`validate_allocation`].
+//! one machine, the embedded API server calls them itself. A set's controller does so for its own
+//! servers, with [`admit_new_server`]. Allocations are never stored, so the allocator checks them,
+//! with [`decode_allocation`] and [`validate_allocation`].
 //!
 //! Clients match on the fields, words and order of the errors, so all three are part of the API.
 
@@ -22,7 +23,8 @@ pub use self::{
     allocation::{decode_allocation, validate_allocation},
     config::AdmissionConfig,
     game_server::{
-        clear_allocated_ports, reset_status, set_edited_spec_defaults, validate_edited_spec,
+        clear_allocated_ports, has_defaults, reset_status, set_edited_spec_defaults,
+        validate_edited_spec,
     },
     options::validate_options,
     warnings::{ONE_MACHINE_VOLUME_TYPES, one_machine_warnings, template_change_warning, warnings},
@@ -31,6 +33,15 @@ use crate::{
     field::FieldErrors, game_server::GameServer, gates::FeatureGates, json, kinds::Kind,
     schema::Schema,
 };
+
+/// Does for a new server what the two webhooks would do.
+pub fn admit_new_server(server: &mut Value, config: AdmissionConfig) -> Result<(), FieldErrors> {
+    json::remove_nulls(server);
+    let is_new = true;
+    mutate(Kind::GameServer, server, is_new, config.gates);
+    validate(Kind::GameServer, server, None, config)?;
+    validate_options(Kind::GameServer, server, None)
+}
 
 /// Fills in defaults. An object that cannot be decoded is left alone, for the schema to refuse.
 pub fn mutate(kind: Kind, object: &mut Value, is_new: bool, gates: FeatureGates) {

@@ -64,6 +64,7 @@ pub(crate) fn start(
             events,
             tracker: tracker.clone(),
             host_ports,
+            admission: settings.admission_config(),
             parallel_writes: settings.parallel_writes,
         },
         gates: settings.pods.gates,

@@ -15,9 +15,11 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use stadion_api::{
+    admission::{self, AdmissionConfig},
     fleet::GameServerSet,
     game_server::{GameServer, Port, State},
     json,
+    kinds::Kind,
     meta::{Object, ObjectKey},
     names, patch,
 };
@@ -41,6 +43,7 @@ pub(super) struct ServerControl {
     pub tracker: Arc<Mutex<SetTracker>>,
     /// `None` if another process assigns the host ports.
     pub host_ports: Option<HostPorts>,
+    pub admission: AdmissionConfig,
     pub parallel_writes: usize,
 }
 
@@ -143,7 +146,6 @@ impl ServerControl {
     /// Otherwise the ports are left to the GameServer controller. That happens when none are free,
     /// and when the admission webhook of an older release refuses a server that has them.
     async fn send_creation(&self, set: &GameServerSet, name: &str) -> WriteResult {
-        let servers = &self.caches.servers;
         let key = ObjectKey::new(set.namespace(), name);
         let spec = &set.spec.template["spec"];
 
@@ -152,17 +154,26 @@ impl ServerControl {
             && let Ok(assigned) = host_ports.assign(&key, &requested, &spec["template"])
         {
             let server = set::with_ports(self.new_server(set, name), &assigned);
-            let result = servers.create(set.namespace(), server).await;
+            let result = self.admit_and_create(&key, server).await;
             host_ports.release_if_absent(&key);
             match result {
-                Ok(_) => return Ok(()),
+                Ok(()) => return Ok(()),
                 Err(error) if !error.is_permanent() => return Err(error),
                 Err(_) => {}
             }
         }
 
-        let server = self.new_server(set, name);
-        servers.create(set.namespace(), server).await?;
+        self.admit_and_create(&key, self.new_server(set, name))
+            .await
+    }
+
+    /// The chart's webhooks skip the servers that this controller has admitted itself.
+    async fn admit_and_create(&self, key: &ObjectKey, mut server: Value) -> WriteResult {
+        if let Err(errors) = admission::admit_new_server(&mut server, self.admission) {
+            let status = errors.into_status(Kind::GameServer, key.name());
+            return Err(ApiClientError::Refused(status.boxed()));
+        }
+        self.caches.servers.create(key.namespace(), server).await?;
         Ok(())
     }
 

@@ -14,6 +14,7 @@
 //! a Pod that fails or goes missing [retires](Step::Retire) the server.
 
 use stadion_api::{
+    admission,
     game_server::{GameServer, State},
     kinds::Kind,
     meta::Object,
@@ -91,12 +92,15 @@ fn has_our_finalizer(server: &GameServer) -> bool {
 
 /// Whether a new server was stored without admission, as when the webhook configurations have been
 /// deleted. Admission gives every server our finalizer and the version annotation.
+///
+/// A set admits its servers before it sends them, so a user's webhook may have changed one since.
 pub fn skipped_admission(server: &GameServer) -> bool {
     let is_new = matches!(server.status.state, State::PortAllocation | State::Creating)
         && !server.is_deleting();
     let was_admitted =
         has_our_finalizer(server) && server.annotation(names::VERSION_ANNOTATION).is_some();
-    is_new && !was_admitted
+    let was_changed_since = || server.is_owned_by_set() && !admission::has_defaults(server);
+    is_new && (!was_admitted || was_changed_since())
 }
 
 /// Decides what the controller should do next for a server.

@@ -20,6 +20,19 @@ clientConfig:
     port: 443
 {{- end }}
 
+{{- /*
+Spares the API server two calls for each server of a set. The controller gives those their defaults and validates them
+itself, which the finalizer shows. A controller of an earlier release sends none. Takes the root context.
+*/}}
+{{- define "stadion.webhookConditions" -}}
+{{- $controller := printf "system:serviceaccount:%s:%s" .Release.Namespace .Values.agones.serviceaccount.controller.name -}}
+matchConditions:
+  - name: not-admitted-by-the-controller
+    expression: >-
+      !(request.userInfo.username == {{ toJson $controller }} && request.resource.resource == 'gameservers'
+      && has(object.metadata.finalizers) && 'agones.dev/controller' in object.metadata.finalizers)
+{{- end }}
+
 {{- $tls := include "stadion.webhookTls" . | fromJson }}
 {{- $labels := dict "component" "controller" }}
 
@@ -57,6 +70,7 @@ kind: MutatingWebhookConfiguration
 webhooks:
   - name: mutations.agones.dev
     {{- include "stadion.webhookFields" (dict "root" . "path" "/mutate") | nindent 4 }}
+    {{- include "stadion.webhookConditions" . | nindent 4 }}
     rules:
       - apiGroups: [agones.dev]
         apiVersions: [v1]
@@ -85,6 +99,7 @@ kind: ValidatingWebhookConfiguration
 webhooks:
   - name: validations.agones.dev
     {{- include "stadion.webhookFields" (dict "root" . "path" "/validate") | nindent 4 }}
+    {{- include "stadion.webhookConditions" . | nindent 4 }}
     rules:
       - apiGroups: [agones.dev]
         apiVersions: [v1]
