@@ -5,7 +5,8 @@
 //!
 //! The cache of Pods may lag, so a Pod can seem dead or missing when it is not. The steps that
 //! cannot be undone are therefore chosen a second time from a live read of the Pod. They retire a
-//! server, restart it, or remove its finalizer.
+//! server, restart it, or remove its finalizer. The last needs no read if this process has deleted
+//! the Pod, and its watch has then shown it go.
 //!
 //! The cache of servers may lag too, so a server can seem to be waiting for its Pod when it has
 //! long since started, or gone. A server that may have had a Pod is therefore read live before it
@@ -79,6 +80,10 @@ type UpdateDeadlines = Arc<Mutex<HashMap<ObjectKey, Instant>>>;
 /// The servers that may have had a Pod: this process has asked for one, or has seen one go.
 type PodHistory = Arc<Mutex<BTreeSet<ObjectKey>>>;
 
+/// The servers that are being deleted, and whose cached Pod this process has deleted. Such a server
+/// gets no other Pod.
+type DeletedPods = Arc<Mutex<BTreeSet<ObjectKey>>>;
+
 struct GameServerController {
     caches: Arc<Caches>,
     queue: WorkQueue,
@@ -93,6 +98,7 @@ struct GameServerController {
     grace_periods: AddressGracePeriods,
     update_deadlines: UpdateDeadlines,
     pod_history: PodHistory,
+    deleted_pods: DeletedPods,
 }
 
 /// Starts the controller and the match recorder on `tasks`, and returns the controller's queue.
@@ -121,6 +127,7 @@ pub(crate) fn start(
         grace_periods: AddressGracePeriods::default(),
         update_deadlines: UpdateDeadlines::default(),
         pod_history: PodHistory::default(),
+        deleted_pods: DeletedPods::default(),
     };
 
     watch_servers(&controller);
@@ -134,8 +141,12 @@ fn watch_servers(controller: &GameServerController) {
     let queue = controller.queue.clone();
     let update_deadlines = controller.update_deadlines.clone();
     let pod_history = controller.pod_history.clone();
+    let deleted_pods = controller.deleted_pods.clone();
     controller.caches.servers.subscribe(move |key, _, new| {
         update_deadlines.lock().remove(key);
+        if !new.is_some_and(|new| new.is_deleting()) {
+            deleted_pods.lock().remove(key);
+        }
         if new.is_some() {
             queue.add(key);
         } else {
@@ -166,6 +177,7 @@ impl Reconciler for GameServerController {
     async fn reconcile(&self, key: &ObjectKey) -> Result<(), ReconcileError> {
         let Some(server) = self.caches.servers.get(key) else {
             self.pod_history.lock().remove(key);
+            self.deleted_pods.lock().remove(key);
             return Ok(());
         };
         let cached_pod = self.caches.pods.get(key);
@@ -177,10 +189,11 @@ impl Reconciler for GameServerController {
         if self.is_held(&server, &step) {
             return Ok(());
         }
-        let needs_live_pod = matches!(
-            step,
-            Step::Retire(_) | Step::Restart(_) | Step::RemoveFinalizer
-        );
+        let needs_live_pod = match step {
+            Step::Retire(_) | Step::Restart(_) => true,
+            Step::RemoveFinalizer => !self.deleted_pods.lock().remove(key),
+            _ => false,
+        };
         if needs_live_pod {
             let live_pod = self.caches.pods.api_client().get(key).await?;
             step = self.next_step(&server, live_pod.as_ref());
@@ -217,6 +230,7 @@ impl Reconciler for GameServerController {
                 let pod = cached_pod.as_deref();
                 self.history.capture_log_tail(&server, pod).await;
                 self.pods.delete(&server, pod).await?;
+                self.deleted_pods.lock().insert(key.clone());
             }
             Step::RemoveFinalizer => self.remove_finalizer(&server).await?,
         }
