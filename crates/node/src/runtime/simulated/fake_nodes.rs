@@ -118,7 +118,10 @@ async fn reconcile_pod(kubelet: &KubeletClient, event: WatchEvent<Pod>) {
     }
 
     if pod.is_deleting() {
-        kubelet.finish_deletion(&pod).await;
+        // The call that finishes a deletion sets the grace period to 0, and needs no second one.
+        if pod.metadata.deletion_grace_period_seconds != Some(0) {
+            kubelet.finish_deletion(&pod).await;
+        }
     } else if pod.status.phase == PodPhase::Pending {
         kubelet.update_status(&pod, &running_status(&pod)).await;
     }
