@@ -17,7 +17,10 @@ use stadion_api::{
     kinds::Kind,
     meta::{Object, ObjectKey, ObjectMeta, Time},
 };
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
 
 use crate::{api_client::ApiClient, rate_limit::RateLimiter};
 
@@ -40,7 +43,10 @@ const NORMAL_EVENT_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Clone)]
 pub struct Recorder {
     source: &'static str,
-    queue: mpsc::Sender<QueuedEvent>,
+    /// How long after it is recorded an Event is written.
+    delay: Duration,
+    /// Each Event with the time when it is due.
+    queue: mpsc::Sender<(QueuedEvent, Instant)>,
     limiters_by_namespace: Arc<Mutex<HashMap<String, RateLimiter>>>,
 }
 
@@ -57,6 +63,7 @@ impl Recorder {
 
         Self {
             source,
+            delay: Duration::ZERO,
             queue: queue_tx,
             limiters_by_namespace: Arc::default(),
         }
@@ -68,6 +75,12 @@ impl Recorder {
             source,
             ..self.clone()
         }
+    }
+
+    /// Makes this recorder write each Event only after `delay`, so that the write does not compete
+    /// for the CPU with an answer that is on its way to a caller.
+    pub fn with_delay(self, delay: Duration) -> Self {
+        Self { delay, ..self }
     }
 
     /// Records a Normal Event about `object`, unless its namespace has had too many lately.
@@ -100,7 +113,7 @@ impl Recorder {
         message: String,
     ) {
         if let Ok(permit) = self.queue.try_reserve() {
-            permit.send(QueuedEvent {
+            let event = QueuedEvent {
                 source: self.source,
                 kind: K::KIND,
                 key: object.key(),
@@ -108,7 +121,8 @@ impl Recorder {
                 event_type,
                 reason,
                 message,
-            });
+            };
+            permit.send((event, Instant::now() + self.delay));
         }
     }
 }
@@ -203,9 +217,12 @@ struct Writer {
 }
 
 impl Writer {
-    async fn run(self, mut queue: mpsc::Receiver<QueuedEvent>) {
+    async fn run(self, mut queue: mpsc::Receiver<(QueuedEvent, Instant)>) {
         stream::poll_fn(|context| queue.poll_recv(context))
-            .for_each_concurrent(MAX_CONCURRENT_WRITES, |event| async {
+            .for_each_concurrent(MAX_CONCURRENT_WRITES, async |(event, due)| {
+                if due > Instant::now() {
+                    sleep_until(due).await;
+                }
                 // No Event is worth a restart, so a panic loses only the Event that caused it.
                 let _ = AssertUnwindSafe(self.write_if_due(event))
                     .catch_unwind()

@@ -1,6 +1,9 @@
 //! Starts the processor's task, and hands it requests from other tasks of the same process.
 
-use std::sync::{Arc, Weak};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use kube::Client;
 use stadion_api::{
@@ -26,6 +29,8 @@ use crate::{
 
 /// The component that the processor's Events name as their source.
 pub(crate) const EVENT_SOURCE: &str = "GameServerAllocation-Allocator";
+/// By this time, the answer that an Event tells of has reached its caller.
+const EVENT_DELAY: Duration = Duration::from_millis(10);
 
 /// A handle to this process's processor.
 #[derive(Clone)]
@@ -68,7 +73,7 @@ impl ProcessorHandle {
             queue,
             idempotency,
             demand,
-            events.with_source(EVENT_SOURCE),
+            events.with_source(EVENT_SOURCE).with_delay(EVENT_DELAY),
             tasks.health().clone(),
             parallel_writes,
         );
