@@ -1,9 +1,9 @@
 //! A studio's traffic: parties on the lobbies of several fleets, one of which is being rolled out.
 //!
-//! Each request differs from every other, by its players and by the map that it excludes. It has a
-//! request id and may wait, which Agones ignores.
+//! Each request differs from every other, by its players and by the earlier party that it refuses
+//! to play with. It has a request id and may wait, which Agones ignores.
 
-use std::collections::HashMap;
+use std::{cell::RefCell, collections::HashMap};
 
 use anyhow::Result;
 use fastrand::Rng;
@@ -22,7 +22,8 @@ const FLEETS: u32 = 10;
 const LIST: &str = "players";
 const SEATS: usize = 4;
 const LARGEST_PARTY: usize = 3;
-const MAPS: usize = 20;
+/// A party avoids one of this many that came just before it.
+const RECENT_PARTIES: usize = 50;
 /// The seed is fixed, so that every run has the same parties.
 const PARTY_SEED: u64 = 1;
 
@@ -54,20 +55,22 @@ impl Trials<'_> {
             .api(Kind::Fleet)
             .patch(&rolled_out, &new_build)
             .await?;
+        let seated = RefCell::new(Vec::new());
         let seat = async |index: usize| {
-            self.allocations.allocate(&parties[index].request).await?;
-            Ok(index.to_string())
+            let party = &parties[index];
+            let server = self.allocations.allocate(&party.request).await?;
+            seated.borrow_mut().extend(&party.players);
+            Ok(server)
         };
         let calls = self.time_calls(workload, seat).await;
 
         let seat_counts = self.count_seats_by_player(&fleets).await?;
         let mut row = Row::new(workload.name, Some(protocol), &calls);
-        for index in calls.iter().filter_map(|call| call.result.as_ref().ok()) {
-            let players = parties[index.parse::<usize>()?].players.iter();
-            row.violations += players
-                .filter(|player| seat_counts.get(*player) != Some(&1))
-                .count();
-        }
+        row.violations = seated
+            .take()
+            .into_iter()
+            .filter(|player| seat_counts.get(*player) != Some(&1))
+            .count();
         self.report.trials.push(row);
 
         self.fixture.delete_fleets(&fleets).await
@@ -82,7 +85,8 @@ impl Trials<'_> {
             let players: Vec<_> = (0..size)
                 .map(|member| format!("{number}.{member}"))
                 .collect();
-            let spec = party_request(fleet, &players, &mut rng);
+            let rival = number.saturating_sub(rng.usize(1..=RECENT_PARTIES));
+            let spec = party_request(fleet, &players, number, rival);
             let request = PreparedRequest::new(protocol, &self.fixture.namespace, spec);
             parties.push(Party { players, request });
         }
@@ -102,13 +106,13 @@ impl Trials<'_> {
     }
 }
 
-/// Asks for a running lobby with room and without one map, or else for a new one.
-fn party_request(fleet: &str, players: &[String], rng: &mut Rng) -> Value {
-    let excluded_map = rng.usize(..MAPS).to_string();
+/// Asks for a running lobby with room and without the party `rival`, or else for a new one.
+fn party_request(fleet: &str, players: &[String], party: usize, rival: usize) -> Value {
+    let label_of = |party: usize| format!("party-{party}");
     let selector = |state: State| {
         json!({
             "matchLabels": {names::FLEET_LABEL: fleet},
-            "matchExpressions": [{"key": "map", "operator": "NotIn", "values": [excluded_map]}],
+            "matchExpressions": [{"key": label_of(rival), "operator": "DoesNotExist"}],
             "gameServerState": state,
             "lists": {LIST: {"minAvailable": players.len()}},
         })
@@ -116,7 +120,7 @@ fn party_request(fleet: &str, players: &[String], rng: &mut Rng) -> Value {
     let spec = json!({
         "selectors": [selector(State::Allocated), selector(State::Ready)],
         "lists": {LIST: {"addValues": players}},
-        "metadata": {"labels": {"map": rng.usize(..MAPS).to_string()}},
+        "metadata": {"labels": {label_of(party): "true"}},
     });
     request::with_wait(request::with_new_id(spec))
 }
