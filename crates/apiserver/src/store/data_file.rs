@@ -43,7 +43,7 @@ const OBJECTS_TABLE: TableDefinition<&str, &[u8]> = TableDefinition::new("object
 /// The revision of a file that has had no write. To clients, a `resourceVersion` of 0 means "any".
 const INITIAL_REVISION: u64 = 1;
 /// Reads come from memory, so redb needs to cache only the pages that writes pass through.
-const CACHE_BYTES: usize = 16 << 20;
+const CACHE_BYTES: usize = 4 << 20;
 
 /// An open data file.
 pub(super) struct DataFile {
