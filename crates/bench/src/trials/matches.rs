@@ -4,7 +4,7 @@ use anyhow::Result;
 use kube::api::ListParams;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use stadion_api::{game_server::State, kinds::Kind, meta::ObjectKey};
+use stadion_api::{fleet::GameServerSet, game_server::State, kinds::Kind, meta::ObjectKey};
 use stadion_runtime::api_client::ApiClient;
 use tokio::time::{Instant, sleep};
 
@@ -59,11 +59,13 @@ impl Trials<'_> {
     /// Returns the moment at which the fleet was full again, with every ended server gone.
     async fn wait_until_replaced(&self) -> Result<Instant> {
         let size = self.settings.servers;
-        let servers = ApiClient::<IgnoredAny>::for_kind(&self.fixture.client, Kind::GameServer);
-        let shut_down = ListParams::default().fields("status.state=Shutdown");
+        // Polling the servers themselves would take the API server's time from the matches.
+        let sets = ApiClient::<GameServerSet>::new(&self.fixture.client);
         let count_gone = async || {
-            let left = servers.list(&self.fixture.namespace, &shut_down).await?;
-            Ok((size as usize).saturating_sub(left.len()))
+            let all = ListParams::default();
+            let sets = sets.list(&self.fixture.namespace, &all).await?;
+            let left: i32 = sets.iter().map(|set| set.status.shutdown_replicas).sum();
+            Ok((size as usize).saturating_sub(left as usize))
         };
 
         loop {
@@ -75,8 +77,10 @@ impl Trials<'_> {
                 .await?;
             let ended_at = Instant::now();
 
-            // The fleet's status may date from before the first match.
-            if self.list_servers(FLEET, State::Ready).await?.len() >= size as usize {
+            // The statuses may date from before the last match.
+            if self.list_servers(FLEET, State::Ready).await?.len() >= size as usize
+                && self.list_servers(FLEET, State::Shutdown).await?.is_empty()
+            {
                 return Ok(ended_at);
             }
             sleep(POLL_PERIOD).await;
