@@ -365,10 +365,10 @@ impl GameServerController {
             return None;
         }
         let other_queued_servers = self.queue.unfinished_count().saturating_sub(1);
-        let delay = pod_ip::update_delay(other_queued_servers);
-        let deadline = *self
-            .update_deadlines
-            .lock()
+        let mut deadlines = self.update_deadlines.lock();
+        let deferred_servers = u32::try_from(deadlines.len()).unwrap_or(u32::MAX);
+        let delay = pod_ip::update_delay(other_queued_servers.saturating_add(deferred_servers));
+        let deadline = *deadlines
             .entry(server.key())
             .or_insert(Instant::now() + delay);
 

@@ -11,7 +11,7 @@ use stadion_api::{
 };
 
 const BASE_DELAY: Duration = Duration::from_secs(1);
-const DELAY_PER_QUEUED_SERVER: Duration = Duration::from_millis(200);
+const DELAY_PER_OTHER_SERVER: Duration = Duration::from_millis(200);
 const MAX_DELAY: Duration = Duration::from_secs(10);
 
 /// Whether the update from `server` to `next` may wait for a write that is needed anyway.
@@ -25,9 +25,10 @@ pub fn can_defer_update(server: &GameServer, next: &GameServer) -> bool {
         && server.labels() == next.labels()
 }
 
-/// How long such an update waits. The more other servers need the controller, the longer it is.
-pub fn update_delay(other_queued_servers: u32) -> Duration {
-    (BASE_DELAY + DELAY_PER_QUEUED_SERVER * other_queued_servers).min(MAX_DELAY)
+/// How long such an update waits. The more other servers are queued or have an update waiting, the
+/// longer it is, because every write then takes longer.
+pub fn update_delay(other_servers: u32) -> Duration {
+    (BASE_DELAY + DELAY_PER_OTHER_SERVER * other_servers).min(MAX_DELAY)
 }
 
 #[cfg(test)]
@@ -77,7 +78,7 @@ mod tests {
     }
 
     #[test]
-    fn the_delay_grows_with_the_queue_up_to_a_limit() {
+    fn the_delay_grows_with_the_other_servers_up_to_a_limit() {
         assert_eq!(update_delay(0), Duration::from_secs(1));
         assert_eq!(update_delay(5), Duration::from_secs(2));
         assert_eq!(update_delay(5000), Duration::from_secs(10));
