@@ -65,6 +65,11 @@ impl LeaseRecord {
         }
     }
 
+    /// Keeps the record's name, and labels it with another topic when it is written.
+    pub fn labelled_as(self, topic: &'static str) -> Self {
+        Self { topic, ..self }
+    }
+
     fn update_from(&mut self, lease: Option<Lease>) {
         self.value = lease.as_ref().map(record_value).unwrap_or_default().into();
         self.resource_version = lease.and_then(|lease| lease.metadata.resource_version);

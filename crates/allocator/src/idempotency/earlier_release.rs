@@ -1,22 +1,22 @@
-//! Reads the reservations of release f28791c, so that a retry across an upgrade stays safe.
+//! Takes part in the protocol of release f28791c, so that retries stay safe during an upgrade.
 //!
-//! That release keeps each reservation in a Lease of its own, which is named after the id. Reading
-//! it costs a call for each request, so that is done only while any such Lease exists. The last
-//! one is deleted some minutes after the last processor of that release has stopped.
+//! That release keeps each reservation in a Lease of its own, which is named after the id and
+//! written by compare-and-swap. This release does the same, besides using its table, for as long as
+//! any Lease that the earlier one wrote exists. The last of those is deleted some minutes after the
+//! last processor of that release has stopped.
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use stadion_api::meta::ObjectKey;
-use stadion_runtime::{
-    api_client::ApiClientError,
-    lease_store::{LeaseRecord, LeaseStore},
-};
+use stadion_runtime::lease_store::{LeaseRecord, LeaseStore};
 use tokio::time::Instant;
 
 use super::{RequestDigest, table::Reservation};
 
 const TOPIC: &str = "request";
+/// The label of the Leases that this release writes, which must not pass for the earlier one's.
+const OWN_TOPIC: &str = "request-copy";
 /// How long the answer to whether any such Lease exists is used.
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -47,16 +47,10 @@ impl EarlierRelease {
         }
     }
 
-    pub async fn reservation_of(
-        &self,
-        digest: &RequestDigest,
-    ) -> Result<Option<Reservation>, ApiClientError> {
-        if !self.may_have_leases().await {
-            return Ok(None);
-        }
-        let mut lease = LeaseRecord::new(TOPIC, digest.as_str());
-        self.leases.read(&mut lease).await?;
-        Ok(decode(&lease.value))
+    /// Returns the id's Lease, not yet read, if the earlier release may be using such Leases.
+    pub async fn lease_of(&self, digest: &RequestDigest) -> Option<LeaseRecord> {
+        let lease = LeaseRecord::new(TOPIC, digest.as_str()).labelled_as(OWN_TOPIC);
+        self.may_have_leases().await.then_some(lease)
     }
 
     async fn may_have_leases(&self) -> bool {
@@ -67,7 +61,7 @@ impl EarlierRelease {
             {
                 return check.may_have_leases;
             }
-            // Until this check has its answer, other requests read their own Leases.
+            // Until this check has its answer, other requests use their own Leases.
             *last_check = Some(Check::new(true));
         }
 
@@ -78,8 +72,13 @@ impl EarlierRelease {
     }
 }
 
-/// Reads `namespace/name/resourceVersion`.
-fn decode(value: &str) -> Option<Reservation> {
+/// Writes the value of a Lease, which is `namespace/name/resourceVersion`.
+pub(super) fn encode(reservation: &Reservation) -> String {
+    format!("{}/{}", reservation.server, reservation.revision)
+}
+
+/// Returns `None` if the value is no reservation, as when the Lease does not exist.
+pub(super) fn decode(value: &str) -> Option<Reservation> {
     let parts: Vec<_> = value.split('/').collect();
     let [namespace, name, revision] = parts[..] else {
         return None;

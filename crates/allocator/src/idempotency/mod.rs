@@ -40,7 +40,8 @@
 //! # The invariant
 //!
 //! **A write with an id that has committed, or still can, either has a reservation in the table or
-//! committed at or below the table's watermark.**
+//! committed at or below the table's watermark.** It does not cover a write whose id is forgotten,
+//! or whose server is gone.
 //!
 //! The API server orders the patches of a table. So of two attempts of one request, the later one
 //! meets the earlier in step 2 or in step 3. None of this depends on there being one processor, or
@@ -52,7 +53,7 @@
 //! later ids have been recorded on the same server. A retry then counts as a new request.
 //!
 //! The protocol covers one cluster. `multicluster/route.rs` brings a retry back to the cluster that
-//! had the request before. [`earlier_release`] covers a retry across an upgrade.
+//! had the request before. [`earlier_release`] covers a retry during an upgrade.
 
 mod earlier_release;
 mod index;
@@ -76,7 +77,10 @@ use stadion_api::{
 };
 use stadion_planning::allocation::request_ids;
 use stadion_runtime::{
-    api_client::ApiClientError, cache::Cache, lease_store::LeaseStore, tasks::Tasks,
+    api_client::ApiClientError,
+    cache::Cache,
+    lease_store::{LeaseRecord, LeaseStore},
+    tasks::Tasks,
 };
 use tokio::time::sleep;
 
@@ -270,22 +274,58 @@ impl IdempotencyStore {
             return Ok(Some(server));
         }
 
-        let from_earlier_release = self.earlier_release.reservation_of(digest).await?;
-        for other in snapshot
-            .reservations_of(digest)
-            .chain(&from_earlier_release)
-        {
-            // Of two writes on one version, at most one commits.
-            if own.is_some_and(|own| own.is_on_same_version_as(other)) {
-                continue;
-            }
-            if let Some(live) = self.wait_until_stale(other).await?
-                && has_served(&live, digest)
-            {
-                return Ok(Some(live));
+        for other in snapshot.reservations_of(digest) {
+            if let Some(server) = self.resolve(digest, other, own).await? {
+                return Ok(Some(server));
             }
         }
-        Ok(None)
+
+        match self.earlier_release.lease_of(digest).await {
+            Some(lease) => self.take_over_lease(lease, digest, own).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Resolves the reservation in a Lease of the earlier release, and replaces it with `own`.
+    async fn take_over_lease(
+        &self,
+        mut lease: LeaseRecord,
+        digest: &RequestDigest,
+        own: Option<&Reservation>,
+    ) -> Result<Option<Arc<GameServer>>, ApiClientError> {
+        loop {
+            self.leases.read(&mut lease).await?;
+            if let Some(other) = earlier_release::decode(&lease.value)
+                && let Some(server) = self.resolve(digest, &other, own).await?
+            {
+                return Ok(Some(server));
+            }
+
+            let Some(own) = own else {
+                return Ok(None);
+            };
+            let value = earlier_release::encode(own);
+            // The write fails if another processor has replaced the reservation first.
+            if self.leases.write(&mut lease, &value).await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Returns the server of the `other` reservation if its write committed. `None` means that it
+    /// cannot commit as well as the write of `own`.
+    async fn resolve(
+        &self,
+        digest: &RequestDigest,
+        other: &Reservation,
+        own: Option<&Reservation>,
+    ) -> Result<Option<Arc<GameServer>>, ApiClientError> {
+        // Of two writes on one version, at most one commits.
+        if own.is_some_and(|own| own.is_on_same_version_as(other)) {
+            return Ok(None);
+        }
+        let live = self.wait_until_stale(other).await?;
+        Ok(live.filter(|live| has_served(live, digest)))
     }
 
     /// Makes sure that the reservation's write has committed or never will. Returns the live

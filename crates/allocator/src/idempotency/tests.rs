@@ -221,7 +221,7 @@ async fn a_full_table_refuses_ids_until_its_reservations_are_stale() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_reservation_of_the_earlier_release_is_fenced() {
+async fn a_reservation_of_the_earlier_release_is_fenced_and_replaced() {
     let cluster = Cluster::with_servers(2).await;
     let processor = cluster.processor().await;
     let old_choice = processor.server(0);
@@ -235,4 +235,9 @@ async fn a_reservation_of_the_earlier_release_is_fenced() {
 
     let late_write = processor.write("a", &old_choice).await;
     assert!(late_write.unwrap_err().is_conflict());
+    // A processor of that release would now find the allocation. The Lease no longer counts as
+    // one of that release's.
+    leases.read(&mut lease).await.unwrap();
+    assert!(lease.value.starts_with("default/server-1/"));
+    assert!(!leases.has_any("request").await.unwrap());
 }
