@@ -56,6 +56,7 @@
 //! had the request before. [`earlier_release`] covers a retry during an upgrade.
 
 mod earlier_release;
+mod fence;
 mod index;
 mod locks;
 mod table;
@@ -67,14 +68,8 @@ use std::{ops::Range, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use kube::Client;
-use serde_json::json;
 use sha2::{Digest, Sha256};
-use stadion_api::{
-    clock,
-    game_server::GameServer,
-    meta::{Object, ObjectKey},
-    names, patch,
-};
+use stadion_api::{clock, game_server::GameServer, meta::Object};
 use stadion_planning::allocation::request_ids;
 use stadion_runtime::{
     api_client::ApiClientError,
@@ -87,6 +82,7 @@ use tokio::time::sleep;
 pub(crate) use self::locks::DuplicateGuard;
 use self::{
     earlier_release::EarlierRelease,
+    fence::fence,
     index::IdIndex,
     locks::Locks,
     table::{PatchId, Reservation},
@@ -341,7 +337,7 @@ impl IdempotencyStore {
             }
 
             if has_waited {
-                self.fence(&reservation.server, &live).await?;
+                fence(&self.servers, reservation).await?;
             } else {
                 // The holder of the reservation is probably about to write. Two processors that
                 // kept fencing each other at once would both fail.
@@ -350,21 +346,6 @@ impl IdempotencyStore {
             }
         }
         Ok(None)
-    }
-
-    /// Makes the version that `server` is at stale.
-    async fn fence(&self, key: &ObjectKey, server: &GameServer) -> Result<(), ApiClientError> {
-        // The version as the value makes each fence a change. A write that changed nothing would
-        // leave the `resourceVersion` as it is.
-        let annotations = json!({names::FENCE_ANNOTATION: server.resource_version()});
-        let fence = patch::guarded(server, json!({"metadata": {"annotations": annotations}}));
-
-        match self.servers.patch(key, &fence).await {
-            Ok(_) => Ok(()),
-            // Another write or a deletion came first, which made the version stale too.
-            Err(error) if error.is_conflict() || error.is_not_found() => Ok(()),
-            Err(error) => Err(error),
-        }
     }
 }
 

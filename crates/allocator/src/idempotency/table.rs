@@ -13,11 +13,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    mem,
     sync::Arc,
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use stadion_api::{
     game_server::GameServer,
     meta::{Object, ObjectKey, StringMap},
@@ -28,6 +27,7 @@ use stadion_runtime::cache::Cache;
 use super::RequestDigest;
 
 const WATERMARK_PREFIX: &str = "watermark.";
+const OVERDUE_AFTER: SignedDuration = SignedDuration::from_secs(3);
 
 /// The annotations of a merge patch. `None` removes a key.
 pub(super) type AnnotationPatch = BTreeMap<String, Option<String>>;
@@ -128,7 +128,7 @@ impl Table {
 pub(super) struct TableView {
     /// The version that was last taken in.
     table: Arc<Table>,
-    /// The keys of the watermarks that this processor has *covered*.
+    /// The keys of the watermarks that this processor wrote, or whose revisions its cache has reached.
     ///
     /// Invariant: its cache has heard of every write that was removed from the table under one of
     /// these. So only other watermarks need to be waited for, and only these may be replaced.
@@ -140,8 +140,21 @@ pub(super) struct TableView {
 }
 
 impl TableView {
+    /// Has the next patch remove these reservations.
     pub fn withdraw(&mut self, keys: impl IntoIterator<Item = String>) {
         self.withdrawn.extend(keys);
+    }
+
+    /// Returns one reservation for each version that has been reserved for longer than a write
+    /// usually takes.
+    pub fn overdue_reservations(&self, now: Timestamp) -> Vec<Reservation> {
+        let mut by_version = BTreeMap::new();
+        for reservation in self.table.reservations.values() {
+            if now.duration_since(reservation.made_at) >= OVERDUE_AFTER {
+                by_version.insert((&reservation.server, reservation.revision), reservation);
+            }
+        }
+        by_version.into_values().cloned().collect()
     }
 
     /// Returns the part of a patch that removes what is no longer needed, and raises the watermark
@@ -153,15 +166,11 @@ impl TableView {
         now: Timestamp,
     ) -> AnnotationPatch {
         let mut patch = AnnotationPatch::new();
-        // If this patch fails, these stay until their servers change or they expire.
-        for key in mem::take(&mut self.withdrawn) {
-            patch.insert(key, None);
-        }
-
         for (key, reservation) in &self.table.reservations {
             // This is asked first, so that a server which is then missing has been deleted.
             let has_heard_of_version = servers.is_complete_through(reservation.revision);
             let is_needed = match servers.get(&reservation.server) {
+                _ if self.withdrawn.contains(key) => false,
                 Some(server) if server.revision() > reservation.revision => {
                     self.covered_revision = self.covered_revision.max(server.revision());
                     false
@@ -204,6 +213,8 @@ impl TableView {
     pub fn observe(&mut self, table: Arc<Table>, reached_revision: u64) {
         self.covered_revision = self.covered_revision.max(reached_revision);
         self.covered_watermarks = table.watermarks.keys().cloned().collect();
+        self.withdrawn
+            .retain(|key| table.reservations.contains_key(key));
         self.table = table;
     }
 }

@@ -1,10 +1,11 @@
 //! Reads and patches one table, for many requests at a time.
 //!
-//! One call to the API server is under way at a time, and the requests that arrive during it share
-//! the next. So the busier the processor is, the less an id costs it.
+//! The requests that arrive while a call to the API server is under way share the next one. So the
+//! busier the processor is, the less an id costs it.
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Client;
 use parking_lot::Mutex;
@@ -23,11 +24,14 @@ use tokio::{
 
 use super::{
     RequestDigest,
+    fence::fence,
     table::{PatchId, Reservation, Table, TableView},
 };
 
 /// The next call does not wait longer than this for the one before, which may have been lost.
 const MAX_WAIT_FOR_LAST_CALL: Duration = Duration::from_secs(1);
+/// How many servers are fenced at a time to make room in a full table.
+const MAX_FENCES: usize = 64;
 
 /// The table as one call returned it. The cache has reached its watermark.
 #[derive(Clone)]
@@ -140,10 +144,14 @@ impl Worker {
             while let Some(result) = calls.try_join_next() {
                 result.expect("a call does not panic");
             }
-            calls.spawn(self.clone().serve(std::mem::take(&mut jobs)));
-            if let Ok(Some(result)) = timeout(MAX_WAIT_FOR_LAST_CALL, calls.join_next()).await {
-                result.expect("a call does not panic");
-            }
+
+            let (ended_tx, ended_rx) = oneshot::channel();
+            let call = self.clone().serve(std::mem::take(&mut jobs));
+            calls.spawn(async move {
+                call.await;
+                let _ = ended_tx.send(());
+            });
+            let _ = timeout(MAX_WAIT_FOR_LAST_CALL, ended_rx).await;
         }
     }
 
@@ -161,12 +169,8 @@ impl Worker {
         } else {
             self.add(patch_id, &additions).await
         };
-        if result.is_err() {
-            // The patch may have been stored, but no allocation will be written under it.
-            let keys = additions.into_iter().map(|(key, _)| key);
-            self.view.lock().withdraw(keys);
-        }
-
+        // After a failure, the patch may have been stored. Its reservations then stay until their
+        // servers change, as they do with the next allocation.
         for job in jobs {
             let _ = job.reply.send(result.clone());
         }
@@ -191,14 +195,29 @@ impl Worker {
                 self.create_lease().await?;
                 send().await?
             }
-            // The table may be full of reservations that this processor has yet to learn of.
             Err(error) if error.is_permanent() => {
-                self.read(patch_id).await?;
+                self.make_room(patch_id).await?;
                 send().await?
             }
             result => result?,
         };
         self.take_in(lease, patch_id).await
+    }
+
+    /// Prepares the removal of the reservations that failed writes have left in a full table.
+    async fn make_room(&self, patch_id: PatchId) -> Result<(), ApiClientError> {
+        self.read(patch_id).await?;
+        let mut overdue = self.view.lock().overdue_reservations(clock::now());
+        // A random choice keeps servers that cannot be written from blocking the others.
+        fastrand::shuffle(&mut overdue);
+        overdue.truncate(MAX_FENCES);
+
+        let fences = overdue
+            .iter()
+            .map(|reservation| fence(&self.servers, reservation));
+        // A fence that fails or is late only leaves its reservations in the table.
+        let _ = timeout(MAX_WAIT_FOR_LAST_CALL, join_all(fences)).await;
+        Ok(())
     }
 
     fn build_patch(&self, patch_id: PatchId, additions: &[(String, String)]) -> Value {

@@ -5,7 +5,8 @@ use std::future::pending;
 use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ListParams;
-use stadion_api::{game_server::State, gates::FeatureGates};
+use serde_json::json;
+use stadion_api::{game_server::State, gates::FeatureGates, meta::ObjectKey, patch};
 use stadion_apiserver::ApiServer;
 use stadion_runtime::{
     api_client::{ApiClient, WatchFilter},
@@ -193,7 +194,7 @@ async fn requests_that_arrive_together_share_one_patch() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_full_table_refuses_ids_until_its_reservations_are_stale() {
+async fn a_table_that_failed_writes_have_filled_is_emptied_by_fencing_them() {
     let cluster = Cluster::with_servers(2).await;
     let stalled = cluster.processor().await;
     let stalled_server = stalled.server(0);
@@ -214,9 +215,11 @@ async fn a_full_table_refuses_ids_until_its_reservations_are_stale() {
     }
     assert!(reserved > 2048, "only {reserved} reservations fit");
 
-    stalled.write("0", &stalled_server).await.unwrap();
+    clock::set_source(|| jiff::Timestamp::now() + Duration::from_secs(10));
     cluster.processor().await.allocate("later", 1).await;
 
+    let late_write = stalled.write("0", &stalled_server).await;
+    assert!(late_write.unwrap_err().is_conflict());
     assert!(cluster.leases().await[0].annotations().len() <= 3);
 }
 
