@@ -52,6 +52,9 @@
 //! An id is forgotten after [`request_ids::REQUEST_ID_TTL`], when its match ends, or when too many
 //! later ids have been recorded on the same server. A retry then counts as a new request.
 //!
+//! After etcd is restored, a processor may take its cache for current until its watch notices. A
+//! check of the store's revision prevents that, unless the store has already caught up again.
+//!
 //! The protocol covers one cluster. `multicluster/route.rs` brings a retry back to the cluster that
 //! had the request before. [`earlier_release`] covers a retry during an upgrade.
 

@@ -169,13 +169,13 @@ impl TableView {
         for (key, reservation) in &self.table.reservations {
             // This is asked first, so that a server which is then missing has been deleted.
             let has_heard_of_version = servers.is_complete_through(reservation.revision);
-            let is_needed = match servers.get(&reservation.server) {
+            let is_needed = match servers.get_confirmed(&reservation.server) {
                 _ if self.withdrawn.contains(key) => false,
                 Some(server) if server.revision() > reservation.revision => {
                     self.covered_revision = self.covered_revision.max(server.revision());
                     false
                 }
-                None if has_heard_of_version => false,
+                None if has_heard_of_version && servers.get(&reservation.server).is_none() => false,
                 _ => now.duration_since(reservation.made_at) <= REQUEST_ID_TTL,
             };
             if !is_needed {

@@ -246,8 +246,7 @@ impl Worker {
         let revision_to_reach = self.view.lock().revision_to_reach(&table, patch_id);
         let mut reached = 0;
         if let Some(revision) = revision_to_reach {
-            let catch_up = async { Ok::<_, ApiClientError>(self.servers.catch_up(revision).await) };
-            reached = with_deadline(catch_up).await?;
+            reached = with_deadline(self.servers.catch_up(revision)).await?;
         }
 
         self.view.lock().observe(table.clone(), reached);

@@ -32,9 +32,9 @@ use stadion_api::{
     backoff::Backoff,
     kinds::Kind,
     meta::{Object, ObjectKey},
+    names,
 };
 
-use self::transport::Transport;
 pub use self::{
     error::ApiClientError,
     transport::{CALL_TIMEOUT, with_deadline},
@@ -43,6 +43,7 @@ pub use self::{
     watch_filter::WatchFilter,
     watch_status::WatchStatus,
 };
+use self::{transport::Transport, watch_event::Header};
 
 /// A client for one kind on one API server, which decodes replies as `K`.
 ///
@@ -123,6 +124,15 @@ impl<K: DeserializeOwned> ApiClient<K> {
         let build = |collection: Request| collection.list(params);
         let list: List<K> = self.call(namespace, build).await?;
         Ok(list.items)
+    }
+
+    /// Returns the revision that the store of this kind has reached.
+    pub async fn store_revision(&self) -> Result<u64, ApiClientError> {
+        // A list of one name in one namespace reads a single key, which need not exist.
+        let one_name = ListParams::default().fields("metadata.name=none");
+        let build = |collection: Request| collection.list(&one_name);
+        let list: Header = self.call(names::DEFAULT_NAMESPACE, build).await?;
+        list.metadata.revision()
     }
 
     /// Creates an object, after filling in its `apiVersion` and `kind`.

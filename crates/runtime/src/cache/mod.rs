@@ -59,8 +59,8 @@ use crate::{
 
 const WATCH_TASK: &str = "watch";
 const RECHECK_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
-/// How long [`Cache::catch_up`] waits for the watch before it asks for a listing.
-const MAX_WATCH_LAG: Duration = Duration::from_secs(5);
+/// How long [`Cache::catch_up`] waits for a silent watch before it asks for a listing.
+const MAX_WATCH_SILENCE: Duration = Duration::from_secs(5);
 const CATCH_UP_BACKOFF: Backoff =
     Backoff::new(Duration::from_millis(1), Duration::from_millis(50)).without_jitter();
 
@@ -121,22 +121,30 @@ impl<K: Object + PartialEq> Cache<K> {
     /// Waits until the cache has heard of a change that was stored at `revision`, and of all before
     /// it. Returns `revision`, or a lower one if the store has since gone back.
     ///
-    /// A watch that takes too long may be dead, or `revision` may be from before a restore. So the
-    /// cache then lists again. The caller sets the deadline.
-    pub async fn catch_up(&self, revision: u64) -> u64 {
-        let relist_at = Instant::now() + MAX_WATCH_LAG;
+    /// The cache lists again if the store is behind it or behind `revision`, as after a restore, or
+    /// if its watch stops making progress. The caller sets the deadline.
+    pub async fn catch_up(&self, revision: u64) -> Result<u64, ApiClientError> {
+        let mut last_complete = self.state.lock().complete_revision();
+        let store_revision = self.api.store_revision().await?;
+        let store_went_back = store_revision < revision.max(last_complete.unwrap_or(0));
+
+        let mut progressed_at = Instant::now();
         let mut listings_before_request = None;
         let mut backoff = CATCH_UP_BACKOFF;
         loop {
             {
                 let mut state = self.state.lock();
-                if let Some(complete) = state.complete_revision() {
+                if state.complete_revision() != last_complete {
+                    last_complete = state.complete_revision();
+                    progressed_at = Instant::now();
+                }
+                if let Some(complete) = last_complete {
                     let has_relisted = listings_before_request
                         .is_some_and(|before| state.completed_listings > before);
-                    if complete >= revision || has_relisted {
-                        return complete.min(revision);
+                    if has_relisted || (complete >= revision && !store_went_back) {
+                        return Ok(complete.min(revision));
                     }
-                    if Instant::now() >= relist_at {
+                    if store_went_back || progressed_at.elapsed() >= MAX_WATCH_SILENCE {
                         listings_before_request = Some(state.completed_listings);
                         state.is_listing = true;
                         self.relist_requested.notify_one();
@@ -188,6 +196,14 @@ impl<K: Object + PartialEq> Cache<K> {
     /// Returns the cached version of one object.
     pub fn get(&self, key: &ObjectKey) -> Option<Arc<K>> {
         self.state.lock().objects.get(key).cloned()
+    }
+
+    /// Like [`Self::get`], but leaves out a version that a listing under way has yet to confirm. Such
+    /// a version may be from before a restore.
+    pub fn get_confirmed(&self, key: &ObjectKey) -> Option<Arc<K>> {
+        let state = self.state.lock();
+        let object = state.objects.get(key)?;
+        (!state.unconfirmed.contains(key)).then(|| object.clone())
     }
 
     /// Returns all cached objects, in no particular order.

@@ -45,7 +45,7 @@ pub(super) struct CacheState<K> {
     highest_stored_revision: u64,
     /// During a listing, the objects from before it that neither the listing nor a reply has
     /// confirmed yet. Those that are left at its end no longer exist.
-    unconfirmed: HashSet<ObjectKey>,
+    pub unconfirmed: HashSet<ObjectKey>,
     /// Whether a listing is under way, or has been asked for.
     pub is_listing: bool,
     /// How many listings have ended. A call during which this changes has overlapped a listing.

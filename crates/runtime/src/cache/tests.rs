@@ -118,19 +118,22 @@ async fn catching_up_waits_for_the_change_of_another_writer() {
     let theirs = config_map("theirs", "later");
     let created = cache.api_client().create("default", theirs).await.unwrap();
 
-    assert_eq!(cache.catch_up(created.revision()).await, created.revision());
+    let reached = cache.catch_up(created.revision()).await.unwrap();
+    assert_eq!(reached, created.revision());
     assert!(cache.get(&created.key()).is_some());
 }
 
 #[tokio::test(start_paused = true)]
-async fn catching_up_with_a_revision_that_never_comes_ends_with_a_listing() {
-    let store = TestStore::new().await;
-    let mut tasks = Tasks::default();
-    let cache = cache_ahead_of_backup(&store, &mut tasks).await;
-    store.restore(OpenWatches::StaySilent);
+async fn catching_up_with_a_restored_store_lists_again() {
+    for revision in [1, u64::MAX] {
+        let store = TestStore::new().await;
+        let mut tasks = Tasks::default();
+        let cache = cache_ahead_of_backup(&store, &mut tasks).await;
+        store.restore(OpenWatches::StaySilent);
 
-    assert!(cache.catch_up(u64::MAX).await < u64::MAX);
-    assert_eq!(values(&cache), ["changed=old", "deleted=old"]);
+        assert!(cache.catch_up(revision).await.unwrap() < u64::MAX);
+        assert_eq!(values(&cache), ["changed=old", "deleted=old"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
