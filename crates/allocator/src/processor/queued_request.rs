@@ -24,6 +24,7 @@ pub(super) struct QueuedRequest {
     /// When the request stops waiting for a server. `None` if it does not wait.
     pub wait_until: Option<Instant>,
     /// Whether the request is sent again if it finds no server, and so is not yet unmet demand.
+    /// [`ProcessorHandle::allocate`](super::ProcessorHandle::allocate) says why.
     pub is_first_look: bool,
     /// The request's place in the order of arrival, which the queue assigns. It also identifies the
     /// request.

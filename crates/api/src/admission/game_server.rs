@@ -63,13 +63,16 @@ pub(super) fn set_defaults(object: &mut Value, gates: FeatureGates) {
     object["status"] = json::encode(&status);
 }
 
-/// Whether a server that has yet to start has the defaults that follow from its spec.
-pub fn has_defaults(server: &GameServer) -> bool {
+/// Whether a server that has yet to start has all of its defaults, and is valid.
+pub fn is_admitted(server: &GameServer, config: AdmissionConfig) -> bool {
     let mut spec = server.spec.clone();
     let mut status = server.status.clone();
     set_spec_defaults(&mut spec);
-    copy_spec_to_status(&spec, &mut status, FeatureGates::default());
-    spec == server.spec && status == server.status
+    copy_spec_to_status(&spec, &mut status, config.gates);
+
+    let mut errors = FieldErrors::default();
+    validate(server, config, &mut errors);
+    spec == server.spec && status == server.status && errors.into_result().is_ok()
 }
 
 /// Gives a stored server the status of a new one, for it to start again.

@@ -23,7 +23,7 @@ pub use self::{
     allocation::{decode_allocation, validate_allocation},
     config::AdmissionConfig,
     game_server::{
-        clear_allocated_ports, has_defaults, reset_status, set_edited_spec_defaults,
+        clear_allocated_ports, is_admitted, reset_status, set_edited_spec_defaults,
         validate_edited_spec,
     },
     options::validate_options,
@@ -34,7 +34,7 @@ use crate::{
     schema::Schema,
 };
 
-/// Does for a new server what the two webhooks would do.
+/// Defaults and validates a new server that already fits its schema.
 pub fn admit_new_server(server: &mut Value, config: AdmissionConfig) -> Result<(), FieldErrors> {
     json::remove_nulls(server);
     let is_new = true;

@@ -30,13 +30,11 @@ use kube::Client;
 use parking_lot::Mutex;
 use serde_json::json;
 use stadion_api::{
-    admission,
+    admission::{self, AdmissionConfig},
     diagnosis::Cause,
     game_server::{GameServer, State},
-    gates::FeatureGates,
     hash::HashMap,
     json,
-    kinds::Kind,
     meta::{Object, ObjectKey},
     names,
     options::{FleetOptions, Options},
@@ -88,7 +86,7 @@ struct GameServerController {
     caches: Arc<Caches>,
     queue: WorkQueue,
     events: Recorder,
-    gates: FeatureGates,
+    admission: AdmissionConfig,
     host_ports: HostPorts,
     pods: PodControl,
     stalls: StallDetector,
@@ -117,7 +115,7 @@ pub(crate) fn start(
         caches: caches.clone(),
         queue: queue.clone(),
         events: events.clone(),
-        gates: settings.pods.gates,
+        admission: settings.admission_config(),
         host_ports: host_ports.clone(),
         pods: PodControl::new(caches, settings, host_ports, events),
         history,
@@ -181,7 +179,7 @@ impl Reconciler for GameServerController {
             return Ok(());
         };
         let cached_pod = self.caches.pods.get(key);
-        if cached_pod.is_none() && lifecycle::skipped_admission(&server) {
+        if cached_pod.is_none() && self.needs_admission(&server) {
             return Ok(self.admit(&server).await?);
         }
 
@@ -260,15 +258,16 @@ impl GameServerController {
         lifecycle::next_step(observed)
     }
 
+    fn needs_admission(&self, server: &GameServer) -> bool {
+        lifecycle::skipped_admission(server)
+            || lifecycle::has_changed_since_admission(server, self.admission)
+    }
+
     /// Does the work of the admission webhooks for a server that was stored without them: fills in
     /// its defaults, or fails it if they would have refused it.
     async fn admit(&self, server: &GameServer) -> Result<(), ApiClientError> {
         let mut object = json::encode(server);
-        json::remove_nulls(&mut object);
-        let is_new = true;
-        admission::mutate(Kind::GameServer, &mut object, is_new, self.gates);
-
-        if let Err(errors) = admission::validate(Kind::GameServer, &object, None, self.gates) {
+        if let Err(errors) = admission::admit_new_server(&mut object, self.admission) {
             let reason = format!("The server is not valid: {errors}");
             return self.fail(server, Cause::CannotStart, reason).await;
         }

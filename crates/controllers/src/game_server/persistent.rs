@@ -18,7 +18,7 @@ impl GameServerController {
     /// Chooses the step, and queues the server again for the end of a back-off or a grace.
     pub(super) fn next_step_of_persistent(&self, observed: ObservedState) -> Step {
         let now = clock::now();
-        let plan = persistent::plan(observed, self.gates, now);
+        let plan = persistent::plan(observed, self.admission.gates, now);
         if let Some(wake_at) = plan.wake_at {
             let delay = wake_at.duration_since(now).unsigned_abs();
             self.queue.add_after(&observed.server.key(), delay);

@@ -14,7 +14,7 @@
 //! a Pod that fails or goes missing [retires](Step::Retire) the server.
 
 use stadion_api::{
-    admission,
+    admission::{self, AdmissionConfig},
     game_server::{GameServer, State},
     kinds::Kind,
     meta::Object,
@@ -65,8 +65,8 @@ pub enum Step {
     /// Write this version of a persistent server, which starts it again. The controller must first
     /// confirm with a live read that the old Pod is gone.
     Restart(Box<GameServer>),
-    /// Remove Stadion's finalizer. The controller must first confirm with a live read that the Pod
-    /// is gone.
+    /// Remove Stadion's finalizer. The controller must first confirm that the Pod is gone: by a
+    /// live read, unless it has itself deleted the Pod.
     RemoveFinalizer,
 }
 
@@ -92,15 +92,20 @@ fn has_our_finalizer(server: &GameServer) -> bool {
 
 /// Whether a new server was stored without admission, as when the webhook configurations have been
 /// deleted. Admission gives every server our finalizer and the version annotation.
-///
-/// A set admits its servers before it sends them, so a user's webhook may have changed one since.
 pub fn skipped_admission(server: &GameServer) -> bool {
-    let is_new = matches!(server.status.state, State::PortAllocation | State::Creating)
-        && !server.is_deleting();
     let was_admitted =
         has_our_finalizer(server) && server.annotation(names::VERSION_ANNOTATION).is_some();
-    let was_changed_since = || server.is_owned_by_set() && !admission::has_defaults(server);
-    is_new && (!was_admitted || was_changed_since())
+    is_new(server) && !was_admitted
+}
+
+/// Whether a set's new server lacks defaults or is invalid. A set admits its servers before it sends
+/// them, so a user's mutating webhook may have changed one since.
+pub fn has_changed_since_admission(server: &GameServer, config: AdmissionConfig) -> bool {
+    is_new(server) && server.is_owned_by_set() && !admission::is_admitted(server, config)
+}
+
+fn is_new(server: &GameServer) -> bool {
+    matches!(server.status.state, State::PortAllocation | State::Creating) && !server.is_deleting()
 }
 
 /// Decides what the controller should do next for a server.

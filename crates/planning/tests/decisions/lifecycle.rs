@@ -2,12 +2,15 @@
 
 use serde_json::{Value, json};
 use stadion_api::{
+    admission::{self, AdmissionConfig},
     game_server::{GameServer, State},
     meta::Object,
     names,
     pod::{Node, Pod},
 };
-use stadion_planning::game_server::lifecycle::{ObservedState, Step, next_step, skipped_admission};
+use stadion_planning::game_server::lifecycle::{
+    ObservedState, Step, has_changed_since_admission, next_step, skipped_admission,
+};
 
 use crate::{at, decode, server};
 
@@ -255,6 +258,34 @@ fn a_new_server_without_our_finalizer_and_version_has_skipped_admission() {
         Some("1.60.0")
     ));
     assert!(!skipped(State::Allocated, "example.com/keep", None));
+}
+
+#[test]
+fn a_change_to_a_sets_server_after_its_admission_is_noticed() {
+    let config = AdmissionConfig::default();
+    let owner = json!({
+        "apiVersion": "agones.dev/v1",
+        "kind": "GameServerSet",
+        "name": "arena-abcde",
+        "uid": "1",
+        "controller": true,
+    });
+    let containers = json!([{"name": "game"}, {"name": "proxy"}]);
+    let mut admitted = json!({
+        "metadata": {"name": "new", "ownerReferences": [owner]},
+        "spec": {"container": "game", "template": {"spec": {"containers": containers}}},
+    });
+    admission::admit_new_server(&mut admitted, config).unwrap();
+    let is_noticed = |field: &str, value: Value| {
+        let mut changed = admitted.clone();
+        changed["spec"][field] = value;
+        has_changed_since_admission(&decode(changed), config)
+    };
+
+    assert!(!is_noticed("container", json!("proxy")));
+    assert!(is_noticed("container", json!("absent")));
+    assert!(is_noticed("ports", json!([{"containerPort": 7654}])));
+    assert!(is_noticed("counters", json!({"seats": {"capacity": 4}})));
 }
 
 #[test]

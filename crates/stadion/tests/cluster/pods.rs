@@ -13,13 +13,29 @@ use stadion_api::{
     pod::Pod,
 };
 use stadion_test_support::{
-    FakeNode, Output, TestNamespace, demo_game, fleet, game_server, send_to_game, tool, until,
-    with_option,
+    FakeNode, Output, TestNamespace, demo_game, fleet, game_server, send_to_game, tool,
+    tool_with_input, until, with_option,
 };
 use tokio::time::sleep;
 
 fn kubectl(ns: &TestNamespace, words: &str) -> Output {
     tool(&format!("kubectl -n {} {words}", ns.name))
+}
+
+#[tokio::test]
+async fn the_webhooks_skip_only_the_servers_that_the_controller_has_admitted() {
+    const AS_CONTROLLER: &str = "--as system:serviceaccount:agones-system:agones-controller";
+    let ns = TestNamespace::new().await;
+    let is_accepted = |user: &str| {
+        let mut invalid = game_server("invalid", demo_game(&[]));
+        invalid["spec"]["ports"][0]["container"] = "absent".into();
+        invalid["metadata"]["finalizers"] = json!(["agones.dev/controller"]);
+        let create = format!("kubectl -n {} create --dry-run=server -f - {user}", ns.name);
+        tool_with_input(create.trim_end(), invalid.to_string()).succeeded
+    };
+
+    assert!(is_accepted(AS_CONTROLLER));
+    assert!(!is_accepted(""));
 }
 
 #[tokio::test]

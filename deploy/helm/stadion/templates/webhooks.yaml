@@ -22,7 +22,7 @@ clientConfig:
 
 {{- /*
 Spares the API server two calls for each server of a set. The controller gives those their defaults and validates them
-itself, which the finalizer shows. A controller of an earlier release sends none. Takes the root context.
+itself, which the finalizer shows. A controller of an earlier release does not add it. Takes the root context.
 */}}
 {{- define "stadion.webhookConditions" -}}
 {{- $controller := printf "system:serviceaccount:%s:%s" .Release.Namespace .Values.agones.serviceaccount.controller.name -}}
