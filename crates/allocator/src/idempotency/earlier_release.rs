@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use stadion_api::meta::ObjectKey;
 use stadion_runtime::lease_store::{LeaseRecord, LeaseStore};
-use tokio::time::Instant;
+use tokio::{sync::OnceCell, time::Instant};
 
 use super::{RequestDigest, table::Reservation};
 
@@ -21,29 +21,21 @@ const OWN_TOPIC: &str = "request-copy";
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 struct Check {
-    made_at: Instant,
+    started_at: Instant,
     may_have_leases: bool,
-}
-
-impl Check {
-    fn new(may_have_leases: bool) -> Self {
-        Self {
-            made_at: Instant::now(),
-            may_have_leases,
-        }
-    }
 }
 
 pub(super) struct EarlierRelease {
     leases: LeaseStore,
-    last_check: Mutex<Option<Check>>,
+    /// Requests wait for the first check. During a later one, they use the answer before it.
+    last_check: OnceCell<Mutex<Check>>,
 }
 
 impl EarlierRelease {
     pub fn new(leases: LeaseStore) -> Self {
         Self {
             leases,
-            last_check: Mutex::default(),
+            last_check: OnceCell::new(),
         }
     }
 
@@ -54,21 +46,28 @@ impl EarlierRelease {
     }
 
     async fn may_have_leases(&self) -> bool {
+        let first_check = async || Mutex::new(self.check().await);
+        let last_check = self.last_check.get_or_init(first_check).await;
         {
-            let mut last_check = self.last_check.lock();
-            if let Some(check) = &*last_check
-                && check.made_at.elapsed() < CHECK_INTERVAL
-            {
-                return check.may_have_leases;
+            let mut last_check = last_check.lock();
+            if last_check.started_at.elapsed() < CHECK_INTERVAL {
+                return last_check.may_have_leases;
             }
-            // Until this check has its answer, other requests use their own Leases.
-            *last_check = Some(Check::new(true));
+            last_check.started_at = Instant::now();
         }
 
-        // A role that was written for that release may not list Leases.
-        let may_have_leases = self.leases.has_any(TOPIC).await.unwrap_or(true);
-        *self.last_check.lock() = Some(Check::new(may_have_leases));
+        let check = self.check().await;
+        let may_have_leases = check.may_have_leases;
+        *last_check.lock() = check;
         may_have_leases
+    }
+
+    async fn check(&self) -> Check {
+        Check {
+            started_at: Instant::now(),
+            // A role that was written for that release may not list Leases.
+            may_have_leases: self.leases.has_any(TOPIC).await.unwrap_or(true),
+        }
     }
 }
 

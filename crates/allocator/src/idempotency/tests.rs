@@ -182,6 +182,8 @@ async fn requests_that_arrive_together_share_one_patch() {
     let processor = cluster.processor().await;
     processor.allocate("first", 0).await;
     let revision_before = processor.server(0).revision();
+    // The check for the earlier release's Leases is then due, and must cause no write either.
+    sleep(Duration::from_secs(11)).await;
 
     let reserve = async |number: usize| {
         let server = processor.server(number);
@@ -190,7 +192,9 @@ async fn requests_that_arrive_together_share_one_patch() {
     };
     join_all((1..SERVERS).map(reserve)).await;
 
-    assert_eq!(cluster.leases().await[0].revision(), revision_before + 1);
+    let leases = cluster.leases().await;
+    assert_eq!(leases.len(), 1);
+    assert_eq!(leases[0].revision(), revision_before + 1);
 }
 
 #[tokio::test(start_paused = true)]
