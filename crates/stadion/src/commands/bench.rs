@@ -9,11 +9,11 @@ use stadion_api::{json, names};
 use stadion_bench::{Benchmark, Protocol, Report, Row, Settings, Trial};
 use stadion_host::folder::DataFolder;
 use stadion_runtime::client;
-use tokio::signal::ctrl_c;
 
 use crate::common::{
     installation, kubeconfig,
     output::{self, Format},
+    signals,
 };
 
 #[derive(clap::Args)]
@@ -108,10 +108,11 @@ pub async fn run(folder: &DataFolder, args: Args) -> Result<()> {
     let mut benchmark = Benchmark::prepare(&client, args.settings(folder)).await?;
 
     // Whatever happens from here on, what was measured is printed and the namespace is dealt with.
+    let shutdown = signals::shutdown_signal()?;
     let mut report = Report::default();
     let measured = tokio::select! {
         result = benchmark.run(&mut report) => result,
-        _ = ctrl_c() => Err(anyhow!("interrupted")),
+        () = shutdown => Err(anyhow!("interrupted")),
     };
     let printed = print_report(&report, args.output);
     if args.keep {
@@ -144,7 +145,7 @@ async fn clean_up(benchmark: Benchmark) -> Result<()> {
         result = benchmark.clean_up() => {
             result.with_context(|| format!("the namespace {namespace} may be left over"))
         }
-        _ = ctrl_c() => {
+        () = signals::shutdown_signal()? => {
             bail!("interrupted: the namespace {namespace} and simulated nodes may be left over")
         }
     }
