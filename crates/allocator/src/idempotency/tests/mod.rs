@@ -1,5 +1,7 @@
 //! The protocol between several processors, against an API server in memory on a paused clock.
 
+mod races;
+
 use std::future::pending;
 
 use futures::future::join_all;
@@ -199,6 +201,7 @@ async fn requests_that_arrive_together_share_one_patch() {
 
 #[tokio::test(start_paused = true)]
 async fn a_table_that_failed_writes_have_filled_is_emptied_by_fencing_them() {
+    clock::set_source(|| jiff::Timestamp::UNIX_EPOCH);
     let cluster = Cluster::with_servers(2).await;
     let stalled = cluster.processor().await;
     let stalled_server = stalled.server(0);
@@ -219,7 +222,7 @@ async fn a_table_that_failed_writes_have_filled_is_emptied_by_fencing_them() {
     }
     assert!(reserved > 2048, "only {reserved} reservations fit");
 
-    clock::set_source(|| jiff::Timestamp::now() + Duration::from_secs(10));
+    clock::set_source(|| jiff::Timestamp::UNIX_EPOCH + Duration::from_secs(10));
     cluster.processor().await.allocate("later", 1).await;
 
     let late_write = stalled.write("0", &stalled_server).await;
