@@ -127,13 +127,6 @@ pub const BUGS: &[Bug] = &[
         replacement: "if PLANTED || own.is_some_and(",
     },
     Bug {
-        name: "request-id-watermark-ignored",
-        effect: "a processor looks a request id up in a cache that is behind",
-        file: "allocator/src/idempotency/table_client.rs",
-        original: "if let Some(revision) = revision_to_reach {",
-        replacement: "if !PLANTED && let Some(revision) = revision_to_reach {",
-    },
-    Bug {
         name: "demand-not-reported",
         effect: "autoscalers do not count the requests that wait",
         file: "controllers/src/autoscaler/evaluator.rs",

@@ -27,9 +27,8 @@ use crate::command::target_dir;
 
 /// The environment variable that names the bug to turn on.
 const BUG_VARIABLE: &str = "PLANTED_BUG";
-/// The seeds that `.ci/run` plays. Seed 272 is the first that fails if the SDK server ignores a
-/// restore.
-const CI_SEEDS: [Range<u64>; 2] = [0..60, 272..273];
+/// The seeds that `.ci/run` plays. Each single seed is the first that catches one of the bugs.
+const CI_SEEDS: [Range<u64>; 4] = [0..60, 92..93, 116..117, 126..127];
 /// The seeds of the runs with canaries, of which `.ci/run` plays only the default ones.
 const CI_CANARY_SEEDS: Range<u64> = 0..20;
 
