@@ -22,6 +22,9 @@ const PROXY_CONFIG: &str = "/etc/stadion-cluster/api-proxy.cfg";
 const PROXY_UNIT: &str = "/etc/systemd/system/stadion-api-proxy.service";
 const CONTAINERD: &str = "/etc/containerd/config.toml";
 const CNI: &str = "/etc/stadion-cluster/cni/stadion.conflist";
+/// With less free space than this, the kubelet evicts Pods and takes no new ones.
+const MIN_FREE_DISK: &str = "2Gi";
+
 const KUBELET_CONFIG: &str = "/etc/stadion-cluster/kubelet.d/stadion.conf";
 const KUBELET_UNIT: &str = "/etc/systemd/system/kubelet.service";
 
@@ -242,6 +245,15 @@ impl HostConfig<'_> {
             "failSwapOn": false,
             // One large game image must not hold up every other Pod.
             "serializeImagePulls": false,
+            // By default the kubelet evicts Pods, and so ends matches, once 85% of the disk is used.
+            // A large disk then still has hundreds of gigabytes free. The other three are defaults.
+            "evictionHard": {
+                "nodefs.available": MIN_FREE_DISK,
+                "imagefs.available": MIN_FREE_DISK,
+                "nodefs.inodesFree": "5%",
+                "imagefs.inodesFree": "5%",
+                "memory.available": "100Mi",
+            },
         });
         format!("{config:#}\n")
     }

@@ -31,7 +31,8 @@ const FIRST_KUBERNETES_WITHOUT_CONTAINERD_1: Version = Version::new(1, 36, 0);
 const CONTROL_PLANE_MEMORY_MIB: u64 = 1700;
 const CONTROL_PLANE_CPUS: u32 = 2;
 const WORKER_MEMORY_MIB: u64 = 900;
-const FREE_DISK_MIB: u64 = 2048;
+/// Half is for programs and images, and the kubelet keeps the other half free.
+const FREE_DISK_MIB: u64 = 4096;
 
 #[derive(Debug, PartialEq)]
 pub enum Finding {

@@ -1,5 +1,6 @@
 //! A cluster is made, plays a match, and gives up a host without ending that match.
 
+use serde_json::Value;
 use stadion_test_support::until;
 
 use crate::{
@@ -21,6 +22,7 @@ async fn a_cluster_is_made_and_a_host_leaves_it_only_after_its_match() {
     let first = installer.run(&up).await.success();
     assert_eq!(results(&first), ["host-1 changed", "host-2 changed"]);
     assert_only_public_ports_answer();
+    assert_eviction_waits_for_a_nearly_full_disk();
 
     let playing = start_match_on_host_2(&installer).await;
     let second = installer.run(&up).await;
@@ -65,6 +67,17 @@ async fn check_and_plan(installer: &Installer, bundle: &str) {
     assert!(plan.contains("host-1: would create a Kubernetes v1.34.3"));
     assert!(plan.contains("host-2: would join"));
     lab::assert_clean("host-1");
+}
+
+/// Asks the running kubelet, because it merges our settings with kubeadm's.
+fn assert_eviction_waits_for_a_nearly_full_disk() {
+    let get_config = "sudo kubectl --kubeconfig /etc/kubernetes/admin.conf \
+                      get --raw /api/v1/nodes/host-2/proxy/configz";
+    let config: Value = serde_json::from_str(&lab::ssh("host-1", get_config).success()).unwrap();
+    let thresholds = &config["kubeletconfig"]["evictionHard"];
+    assert_eq!(thresholds["nodefs.available"], "2Gi");
+    assert_eq!(thresholds["imagefs.available"], "2Gi");
+    assert_eq!(thresholds["memory.available"], "100Mi");
 }
 
 fn assert_only_public_ports_answer() {
