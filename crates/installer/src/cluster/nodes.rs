@@ -45,12 +45,33 @@ pub fn is_named(node: &Node, name: &str) -> bool {
     node.metadata.name.as_deref() == Some(name)
 }
 
-pub fn is_ready(node: &Node) -> bool {
+fn has_condition(node: &Node, condition_type: &str) -> bool {
     let mut conditions = node
         .status
         .iter()
         .flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    conditions.any(|condition| condition.type_ == condition_type && condition.status == "True")
+}
+
+pub fn is_ready(node: &Node) -> bool {
+    has_condition(node, "Ready")
+}
+
+/// Describes each resource that the Node's kubelet is short of. Such a Node is still Ready.
+pub fn pressure_problems(node: &Node) -> Vec<String> {
+    let name = node.metadata.name.as_deref().unwrap_or_default();
+    let pressures = [
+        ("DiskPressure", "disk space or inodes"),
+        ("MemoryPressure", "memory"),
+        ("PIDPressure", "process ids"),
+    ];
+    pressures
+        .into_iter()
+        .filter(|(condition, _)| has_condition(node, condition))
+        .map(|(condition, resource)| {
+            format!("{name} is short of {resource} ({condition}), so it evicts and refuses Pods")
+        })
+        .collect()
 }
 
 pub fn is_cordoned(node: &Node) -> bool {
@@ -233,6 +254,27 @@ mod tests {
         );
         json::remove_nulls(&mut value);
         json::decode(&value).unwrap()
+    }
+
+    #[test]
+    fn a_ready_node_that_is_short_of_disk_space_has_a_problem() {
+        let node: Node = json::decode(&json!({
+            "metadata": {"name": "host-1"},
+            "status": {"conditions": [
+                {"type": "MemoryPressure", "status": "False"},
+                {"type": "DiskPressure", "status": "True"},
+                {"type": "Ready", "status": "True"},
+            ]},
+        }))
+        .unwrap();
+
+        assert!(is_ready(&node));
+        assert_eq!(
+            pressure_problems(&node),
+            [
+                "host-1 is short of disk space or inodes (DiskPressure), so it evicts and refuses Pods"
+            ]
+        );
     }
 
     #[test]

@@ -168,7 +168,7 @@ fn host_status(
 }
 
 fn cluster_problems(cluster: &Cluster, objects: &Objects) -> Vec<String> {
-    let mut problems = Vec::new();
+    let mut problems = Vec::from_iter(objects.nodes.iter().flat_map(nodes::pressure_problems));
     for name in cluster.members().hosts.keys() {
         if cluster.hosts.iter().all(|host| host.name() != name) {
             problems.push(format!(

@@ -7,7 +7,7 @@ mod values;
 
 use std::fs;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::{Value, json};
 use stadion_api::{clock, json::str_or_empty};
@@ -275,11 +275,10 @@ impl<'a> Release<'a> {
         }
         let is_serving = async || {
             let unready = unready_components(cluster).await?;
-            ensure!(
-                unready.is_empty(),
-                "these are not ready: {}; `stadion doctor` may say why",
-                unready.join(", ")
-            );
+            if !unready.is_empty() {
+                let cause = likely_cause_of_unready_components(cluster).await?;
+                bail!("these are not ready: {}; {cause}", unready.join(", "));
+            }
             cluster
                 .kubectl(&["get", "--raw", "/apis/allocation.agones.dev/v1"])
                 .await?;
@@ -335,4 +334,13 @@ async fn unready_components(cluster: &Cluster<'_>) -> Result<Vec<String>> {
     Ok(unready
         .filter_map(|component| component.metadata.name)
         .collect())
+}
+
+async fn likely_cause_of_unready_components(cluster: &Cluster<'_>) -> Result<String> {
+    let all_nodes = cluster.nodes().await?;
+    let problems = Vec::from_iter(all_nodes.iter().flat_map(nodes::pressure_problems));
+    if problems.is_empty() {
+        return Ok("`stadion doctor` may say why".into());
+    }
+    Ok(problems.join("; "))
 }
