@@ -4,7 +4,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType,
     ExtendedKeyUsagePurpose::{self, ClientAuth, ServerAuth},
-    IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    IsCa, Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 
 use super::{certificate_info::CertificateInfo, error::TlsError};
@@ -35,7 +35,7 @@ pub struct CertificateAuthority {
 impl CertificateAuthority {
     /// Creates an authority with a new key, and `name` as its common name.
     pub fn new(name: &str) -> Result<Self, TlsError> {
-        let key = KeyPair::generate()?;
+        let key = generate_key()?;
         let certificate = authority_params(name)?.self_signed(&key)?;
         let identity = Identity {
             certificate: certificate.pem(),
@@ -94,13 +94,18 @@ impl CertificateAuthority {
         params.extended_key_usages = purposes.into();
         params.use_authority_key_identifier_extension = true;
 
-        let key = KeyPair::generate()?;
+        let key = generate_key()?;
         let certificate = params.signed_by(&key, &self.issuer)?;
         Ok(Identity {
             certificate: certificate.pem(),
             key: key.serialize_pem(),
         })
     }
+}
+
+/// rcgen's default is P-384, with which a handshake takes several times as much CPU.
+fn generate_key() -> Result<KeyPair, TlsError> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }
 
 fn authority_params(name: &str) -> Result<CertificateParams, TlsError> {
@@ -129,4 +134,38 @@ fn base_params(
     params.not_before = rcgen::date_time_ymd(this_year - 1, 1, 1);
     params.not_after = rcgen::date_time_ymd(this_year + years, 12, 31);
     Ok(params)
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::pki_types::{CertificateDer, pem::PemObject};
+    use stadion_runtime::pki::KeyType;
+
+    use super::*;
+
+    fn key_type(identity: &Identity) -> Option<KeyType> {
+        let der = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap();
+        KeyType::of_certificate(&der)
+    }
+
+    #[test]
+    fn new_keys_are_p_256() {
+        let authority = CertificateAuthority::new("test").unwrap();
+        assert_eq!(key_type(authority.identity()), Some(KeyType::Ecdsa(256)));
+    }
+
+    #[test]
+    fn a_stored_authority_with_a_p_384_key_still_issues() {
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap();
+        let certificate = authority_params("test").unwrap().self_signed(&key).unwrap();
+        let stored = Identity {
+            certificate: certificate.pem(),
+            key: key.serialize_pem(),
+        };
+
+        let authority = CertificateAuthority::load("test", stored).unwrap();
+        let client = authority.issue_client("matchmaker").unwrap();
+
+        assert_eq!(key_type(&client), Some(KeyType::Ecdsa(256)));
+    }
 }
