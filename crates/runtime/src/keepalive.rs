@@ -41,6 +41,8 @@ pub fn connector() -> HttpConnector {
 pub fn connector_with_resolver<R>(resolver: R) -> HttpConnector<R> {
     let mut connector = HttpConnector::new_with_resolver(resolver);
     connector.enforce_http(false);
+    // Otherwise the second of two small writes waits up to 40 ms for the peer to acknowledge the first.
+    connector.set_nodelay(true);
     connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
     connector.set_keepalive(Some(IDLE_TIME));
     connector.set_keepalive_interval(Some(PROBE_INTERVAL));
@@ -54,6 +56,16 @@ mod tests {
     use tower::ServiceExt;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_dialled_connection_sends_small_writes_at_once() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = format!("https://{}", listener.local_addr().unwrap());
+
+        let dialled = connector().oneshot(address.parse().unwrap()).await.unwrap();
+
+        assert!(dialled.inner().nodelay().unwrap());
+    }
 
     #[tokio::test]
     async fn the_kernel_gives_up_on_a_lost_peer_in_half_a_minute_at_either_end() {
