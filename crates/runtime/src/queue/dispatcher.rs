@@ -104,7 +104,9 @@ impl<R: Reconciler> Dispatcher<R> {
         {
             let earlier_failures = self.backoffs.get(&key).map_or(0, Backoff::failures);
             let span = tracing::debug_span!("reconcile", queue = R::NAME, %key);
-            let work = reconcile(self.reconciler.clone(), key, earlier_failures).instrument(span);
+            // A reconcile's future is large, and each wrapper around it would hold another copy.
+            let work = Box::pin(reconcile(self.reconciler.clone(), key, earlier_failures));
+            let work = work.instrument(span);
 
             let health = self.health.clone();
             self.running
