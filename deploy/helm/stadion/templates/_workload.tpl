@@ -277,6 +277,11 @@ server-side apply refuses a name that comes twice.
 - name: LOG_LEVEL
   value: {{ toJson .settings.logLevel }}
 {{- end }}
+{{- /* The memory allocator otherwise keeps what a burst has freed, which is a fifth of the control plane's memory. */}}
+{{- if not (has "MIMALLOC_PURGE_DELAY" $userNames) }}
+- name: MIMALLOC_PURGE_DELAY
+  value: "0"
+{{- end }}
 {{- if not (has "POD_NAME" $userNames) }}
 - name: POD_NAME
   valueFrom:
