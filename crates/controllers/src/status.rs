@@ -6,11 +6,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use stadion_api::{json, meta::Object, patch};
 
-/// After a burst, a set's status is written this often, and its Fleet's status follows it. The
-/// limit exists because each such write costs the API server as much as an allocation.
-pub(crate) const STATUS_INTERVAL: Duration = Duration::from_millis(500);
-/// How many status writes may go out at once before [`STATUS_INTERVAL`] applies.
-pub(crate) const STATUS_BURST: u32 = 12;
+/// The longest that a change waits for the write of a set's or a Fleet's status. Changes wait at all
+/// because each such write costs the API server as much as an allocation.
+pub(crate) const MAX_STATUS_DELAY: Duration = Duration::from_secs(1);
 
 /// The guarded patch that brings an object's status up to date, or `None` if it already is.
 ///

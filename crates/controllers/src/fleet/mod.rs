@@ -4,6 +4,7 @@
 //! autoscalers if it has any, [`rollout::plan`] shares that size out among the sets, and
 //! [`SetControl`] writes each share. [`RevisionRecorder`] keeps the templates whose sets are gone.
 
+mod allocation_counter;
 mod canary_events;
 mod revisions;
 mod set_patcher;
@@ -12,13 +13,11 @@ mod sets;
 use std::{sync::Arc, time::Duration};
 
 use kube::Client;
-use parking_lot::Mutex;
 use stadion_api::{
     clock,
     fleet::{CanaryStatus, Fleet, GameServerSet},
     game_server::State,
     gates::FeatureGates,
-    hash::HashMap,
     meta::{Object, ObjectKey},
     names,
 };
@@ -36,20 +35,17 @@ use stadion_runtime::{
     tasks::Tasks,
 };
 
-use self::{canary_events::CanaryEvents, revisions::RevisionRecorder, sets::SetControl};
+use self::{
+    allocation_counter::AllocationCounter, canary_events::CanaryEvents,
+    revisions::RevisionRecorder, sets::SetControl,
+};
 use crate::{
-    autoscaler_index::AutoscalerIndex,
-    caches::Caches,
-    settings::ControllerSettings,
-    status::{STATUS_INTERVAL, status_patch},
-    time::time_until,
+    autoscaler_index::AutoscalerIndex, caches::Caches, settings::ControllerSettings,
+    status::status_patch, time::time_until,
 };
 
 /// An empty set whose counts could not be recorded is tried again after this long.
 const DELETION_RETRY_DELAY: Duration = Duration::from_secs(5);
-
-/// For each Fleet, how many servers have become Allocated and are not yet counted in its status.
-type NewAllocations = Arc<Mutex<HashMap<ObjectKey, i64>>>;
 
 struct FleetController {
     caches: Arc<Caches>,
@@ -59,7 +55,7 @@ struct FleetController {
     revisions: RevisionRecorder,
     canary_events: CanaryEvents,
     autoscalers: AutoscalerIndex,
-    new_allocations: NewAllocations,
+    allocations: AllocationCounter,
 }
 
 /// Starts the controller on `tasks`.
@@ -80,13 +76,13 @@ pub(crate) fn start(
         revisions: RevisionRecorder::new(client),
         canary_events: CanaryEvents::new(events),
         autoscalers: AutoscalerIndex::subscribe(caches),
-        new_allocations: NewAllocations::default(),
+        allocations: AllocationCounter::default(),
     };
 
     watch_fleets(caches, queue.clone());
     watch_sets(caches, queue.clone());
     watch_autoscalers(caches, queue.clone());
-    watch_allocations(caches, controller.new_allocations.clone(), queue.clone());
+    watch_allocations(caches, controller.allocations.clone(), queue.clone());
     queue.start(controller, settings.parallel_writes, tasks);
 }
 
@@ -112,7 +108,7 @@ fn watch_autoscalers(caches: &Caches, queue: WorkQueue) {
     });
 }
 
-fn watch_allocations(caches: &Caches, new_allocations: NewAllocations, queue: WorkQueue) {
+fn watch_allocations(caches: &Caches, allocations: AllocationCounter, queue: WorkQueue) {
     caches.servers.subscribe(move |key, old, new| {
         if let (Some(old), Some(new)) = (old, new)
             && old.status.state != State::Allocated
@@ -120,9 +116,8 @@ fn watch_allocations(caches: &Caches, new_allocations: NewAllocations, queue: Wo
             && let Some(fleet_name) = new.label(names::FLEET_LABEL)
         {
             let fleet_key = ObjectKey::new(key.namespace(), fleet_name);
-            *new_allocations.lock().entry(fleet_key.clone()).or_default() += 1;
-            // The status of the server's set is about to change too, and one write does for both.
-            queue.add_after(&fleet_key, STATUS_INTERVAL);
+            allocations.add_one(&fleet_key);
+            queue.add_after(&fleet_key, allocations.time_until_due(&fleet_key));
         }
     });
 }
@@ -133,7 +128,7 @@ impl Reconciler for FleetController {
 
     async fn reconcile(&self, key: &ObjectKey) -> Result<(), ReconcileError> {
         let Some(fleet) = self.caches.active_fleet(key) else {
-            self.new_allocations.lock().remove(key);
+            self.allocations.forget(key);
             self.revisions.forget(key);
             self.canary_events.forget(key);
             return Ok(());
@@ -242,7 +237,7 @@ impl FleetController {
     ) -> Result<(), ReconcileError> {
         let key = fleet.key();
         let sets = self.sets.list(fleet);
-        let new_allocations = self.new_allocations.lock().get(&key).copied().unwrap_or(0);
+        let new_allocations = self.allocations.unstored(&key);
         let mut status =
             status::compute(fleet, size, sets, new_allocations, self.gates, clock::now());
         // Until the previous template is saved on the new set, only the stored name leads to it.
@@ -253,16 +248,16 @@ impl FleetController {
         if let Some(canary) = &status.progress.canary {
             self.confirm_set_of_new_canary(fleet, canary).await?;
         }
-        if let Some(patch) = status_patch(fleet, fleet.status.as_ref(), &status) {
+
+        let delay = self.allocations.time_until_due(&key);
+        if !delay.is_zero() && status::changes_only_allocations(fleet, &status) {
+            self.queue.add_after(&key, delay);
+        } else if let Some(patch) = status_patch(fleet, fleet.status.as_ref(), &status) {
             self.caches.fleets.patch_status(&key, &patch).await?;
+            self.allocations.mark_stored(&key, new_allocations);
         }
         self.canary_events
             .observe(fleet, status.progress.canary.as_ref());
-
-        // Allocations that arrived during the write are left for the next one.
-        if let Some(count) = self.new_allocations.lock().get_mut(&key) {
-            *count -= new_allocations;
-        }
         Ok(())
     }
 }

@@ -5,6 +5,7 @@
 
 mod recreate;
 mod servers;
+mod status_limiter;
 mod tracker;
 
 use std::{sync::Arc, time::Duration};
@@ -25,10 +26,7 @@ use stadion_runtime::{
 
 use self::{servers::ServerControl, tracker::SetTracker};
 use crate::{
-    caches::Caches,
-    host_ports::HostPorts,
-    settings::ControllerSettings,
-    status::{STATUS_BURST, STATUS_INTERVAL, status_patch},
+    caches::Caches, host_ports::HostPorts, settings::ControllerSettings, status::status_patch,
     time::time_until,
 };
 
@@ -158,12 +156,7 @@ impl SetController {
             return Ok(());
         };
 
-        let permit = self
-            .tracker
-            .lock()
-            .state_mut(key.clone())
-            .status_limiter
-            .try_acquire(STATUS_INTERVAL, STATUS_BURST);
+        let permit = self.tracker.lock().try_acquire_status_write(&key);
         if let Err(delay) = permit {
             self.queue.add_after(&key, delay);
             return Ok(());

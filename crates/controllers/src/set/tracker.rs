@@ -25,6 +25,7 @@ use stadion_planning::{
 use stadion_runtime::{queue::WorkQueue, rate_limit::RateLimiter};
 use tokio::time::Instant;
 
+use super::status_limiter::StatusLimiter;
 use crate::metrics;
 
 /// The servers and the state of every set.
@@ -39,6 +40,8 @@ pub(super) struct SetTracker {
     /// The servers whose match has been counted and plays on. Its game may set the label `failed`
     /// to `false` and back again, which must not count the match again.
     counted_matches: HashSet<ObjectKey>,
+    /// Limits the status writes of all sets together.
+    shared_status_limiter: RateLimiter,
 }
 
 /// What is remembered of one set, apart from its servers.
@@ -47,13 +50,13 @@ pub(super) struct SetState {
     pub starts: StartTracker,
     pub matches: MatchCounter,
     pub idle_servers: IdleTracker,
-    pub status_limiter: RateLimiter,
     /// The set's revision on which a write of its status last met a conflict.
     pub conflicted_revision: Option<u64>,
     /// The names of servers whose creation may have succeeded unseen. They are used again first.
     pub unconfirmed_names: Vec<String>,
     pub recreate_wait: RecreateWait,
     autoscaler_wait: AutoscalerWait,
+    status_limiter: StatusLimiter,
 }
 
 impl SetTracker {
@@ -213,6 +216,14 @@ impl SetTracker {
             remaining => queue.add_after(&set.key(), remaining),
         }
         plan
+    }
+
+    /// Permits one write of the set's status, or fails with the time until it may be tried again.
+    pub fn try_acquire_status_write(&mut self, set_key: &ObjectKey) -> Result<(), Duration> {
+        let state = self.states.entry(set_key.clone()).or_default();
+        state
+            .status_limiter
+            .try_acquire(&mut self.shared_status_limiter)
     }
 
     /// The status that the set should have.

@@ -32,6 +32,17 @@ pub fn compute(
     }
 }
 
+/// Whether `status` differs from the Fleet's stored one in nothing but its count of allocations.
+pub fn changes_only_allocations(fleet: &Fleet, status: &FleetStatus) -> bool {
+    fleet.status.as_ref().is_some_and(|stored| {
+        let with_stored_count = FleetStatus {
+            allocations: stored.allocations,
+            ..status.clone()
+        };
+        with_stored_count == *stored
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -42,6 +53,19 @@ mod tests {
         let mut set = GameServerSet::default();
         set.status.totals.replicas = replicas;
         Arc::new(set)
+    }
+
+    #[test]
+    fn a_change_of_the_totals_is_more_than_a_change_of_the_allocations() {
+        let fleet = json!({"metadata": {"name": "arena"}, "status": {"allocations": 40}});
+        let fleet: Fleet = serde_json::from_value(fleet).unwrap();
+        let mut status = fleet.status.clone().unwrap();
+
+        status.allocations += 1;
+        assert!(changes_only_allocations(&fleet, &status));
+
+        status.totals.replicas += 1;
+        assert!(!changes_only_allocations(&fleet, &status));
     }
 
     #[test]
