@@ -249,6 +249,7 @@ impl FleetController {
             self.confirm_set_of_new_canary(fleet, canary).await?;
         }
 
+        // Without this wait, each write would queue the next for as long as allocations arrive.
         let delay = self.allocations.time_until_due(&key);
         if !delay.is_zero() && status::changes_only_allocations(fleet, &status) {
             self.queue.add_after(&key, delay);

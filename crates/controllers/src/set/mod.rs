@@ -169,7 +169,10 @@ impl SetController {
             state.idle_servers.confirm_write();
         }
         match &written {
-            Ok(_) => state.matches.confirm_write(),
+            Ok(_) => {
+                state.matches.confirm_write();
+                state.status_limiter.mark_stored();
+            }
             Err(error) if error.is_conflict() => state.conflicted_revision = Some(set.revision()),
             Err(_) => {}
         }

@@ -29,16 +29,21 @@ impl StatusLimiter {
         let mut own = self.own;
         own.try_acquire(SET_INTERVAL, SET_BURST)?;
 
-        if let Err(shared_wait) = shared.try_acquire(SHARED_INTERVAL, SHARED_BURST) {
-            let wait = shared_wait.min(self.time_until_guaranteed_write());
+        if shared.try_acquire(SHARED_INTERVAL, SHARED_BURST).is_err() {
+            // Waiting for the next shared token would wake every busy set for it.
+            let wait = self.time_until_guaranteed_write();
             if !wait.is_zero() {
                 return Err(wait);
             }
         }
 
         self.own = own;
-        self.last_write = Some(Instant::now());
         Ok(())
+    }
+
+    /// Notes a write that succeeded. One that failed does not put off the next.
+    pub fn mark_stored(&mut self) {
+        self.last_write = Some(Instant::now());
     }
 
     /// A set's autoscaler and its rollout act on its status, so the shared limit may delay that by at
@@ -62,7 +67,10 @@ mod tests {
         let mut writes = vec![0; set_count];
         for _ in 0..300 {
             for (limiter, count) in limiters.iter_mut().zip(&mut writes) {
-                *count += u32::from(limiter.try_acquire(&mut shared).is_ok());
+                if limiter.try_acquire(&mut shared).is_ok() {
+                    limiter.mark_stored();
+                    *count += 1;
+                }
             }
             tokio::time::advance(Duration::from_millis(10)).await;
         }
@@ -78,6 +86,18 @@ mod tests {
     async fn ten_busy_sets_write_little_more_than_half_of_what_their_own_limits_allow() {
         let total: u32 = count_writes_of_busy_sets(10).await.iter().sum();
         assert!(total < 10 * (SET_BURST + 5) * 6 / 10, "{total}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_stored_write_makes_a_set_wait_beyond_the_shared_limit() {
+        let mut shared = RateLimiter::default();
+        while shared.try_acquire(SHARED_INTERVAL, SHARED_BURST).is_ok() {}
+        let mut limiter = StatusLimiter::default();
+
+        assert_eq!(limiter.try_acquire(&mut shared), Ok(()));
+        assert_eq!(limiter.try_acquire(&mut shared), Ok(()));
+        limiter.mark_stored();
+        assert_eq!(limiter.try_acquire(&mut shared), Err(MAX_STATUS_DELAY));
     }
 
     #[tokio::test(start_paused = true)]

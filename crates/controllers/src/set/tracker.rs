@@ -56,7 +56,7 @@ pub(super) struct SetState {
     pub unconfirmed_names: Vec<String>,
     pub recreate_wait: RecreateWait,
     autoscaler_wait: AutoscalerWait,
-    status_limiter: StatusLimiter,
+    pub status_limiter: StatusLimiter,
 }
 
 impl SetTracker {

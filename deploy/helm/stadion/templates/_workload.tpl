@@ -277,7 +277,7 @@ server-side apply refuses a name that comes twice.
 - name: LOG_LEVEL
   value: {{ toJson .settings.logLevel }}
 {{- end }}
-{{- /* The memory allocator otherwise keeps what a burst has freed, which is a fifth of the control plane's memory. */}}
+{{- /* Without this, the memory allocator keeps much of what a burst of work has freed. */}}
 {{- if not (has "MIMALLOC_PURGE_DELAY" $userNames) }}
 - name: MIMALLOC_PURGE_DELAY
   value: "0"
