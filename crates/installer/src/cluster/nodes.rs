@@ -69,7 +69,7 @@ pub fn pressure_problems(node: &Node) -> Vec<String> {
         .into_iter()
         .filter(|(condition, _)| has_condition(node, condition))
         .map(|(condition, resource)| {
-            format!("{name} is short of {resource} ({condition}), so it evicts and refuses Pods")
+            format!("{name} is short of {resource} ({condition}), so it evicts Pods and may refuse new ones")
         })
         .collect()
 }
@@ -272,7 +272,7 @@ mod tests {
         assert_eq!(
             pressure_problems(&node),
             [
-                "host-1 is short of disk space or inodes (DiskPressure), so it evicts and refuses Pods"
+                "host-1 is short of disk space or inodes (DiskPressure), so it evicts Pods and may refuse new ones"
             ]
         );
     }

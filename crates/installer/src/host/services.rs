@@ -23,7 +23,7 @@ const PROXY_UNIT: &str = "/etc/systemd/system/stadion-api-proxy.service";
 const CONTAINERD: &str = "/etc/containerd/config.toml";
 const CNI: &str = "/etc/stadion-cluster/cni/stadion.conflist";
 /// With less free space than this, the kubelet evicts Pods and takes no new ones.
-const MIN_FREE_DISK: &str = "2Gi";
+const MIN_FREE_DISK: &str = "1Gi";
 
 const KUBELET_CONFIG: &str = "/etc/stadion-cluster/kubelet.d/stadion.conf";
 const KUBELET_UNIT: &str = "/etc/systemd/system/kubelet.service";
@@ -246,7 +246,8 @@ impl HostConfig<'_> {
             // One large game image must not hold up every other Pod.
             "serializeImagePulls": false,
             // By default the kubelet evicts Pods, and so ends matches, once 85% of the disk is used.
-            // A large disk then still has hundreds of gigabytes free. The other three are defaults.
+            // A large disk then still has hundreds of gigabytes free. The other three thresholds
+            // repeat its defaults, because setting one turns off those that are left out.
             "evictionHard": {
                 "nodefs.available": MIN_FREE_DISK,
                 "imagefs.available": MIN_FREE_DISK,

@@ -31,8 +31,8 @@ const FIRST_KUBERNETES_WITHOUT_CONTAINERD_1: Version = Version::new(1, 36, 0);
 const CONTROL_PLANE_MEMORY_MIB: u64 = 1700;
 const CONTROL_PLANE_CPUS: u32 = 2;
 const WORKER_MEMORY_MIB: u64 = 900;
-/// Half is for programs and images, and the kubelet keeps the other half free.
-const FREE_DISK_MIB: u64 = 4096;
+/// Room for programs and images, beyond the 1 GiB below which the kubelet evicts Pods.
+const FREE_DISK_MIB: u64 = 3072;
 
 #[derive(Debug, PartialEq)]
 pub enum Finding {

@@ -276,8 +276,8 @@ impl<'a> Release<'a> {
         let is_serving = async || {
             let unready = unready_components(cluster).await?;
             if !unready.is_empty() {
-                let cause = likely_cause_of_unready_components(cluster).await?;
-                bail!("these are not ready: {}; {cause}", unready.join(", "));
+                let hints = hints_at_cause(cluster).await.join("; ");
+                bail!("these are not ready: {}; {hints}", unready.join(", "));
             }
             cluster
                 .kubectl(&["get", "--raw", "/apis/allocation.agones.dev/v1"])
@@ -336,11 +336,10 @@ async fn unready_components(cluster: &Cluster<'_>) -> Result<Vec<String>> {
         .collect())
 }
 
-async fn likely_cause_of_unready_components(cluster: &Cluster<'_>) -> Result<String> {
-    let all_nodes = cluster.nodes().await?;
-    let problems = Vec::from_iter(all_nodes.iter().flat_map(nodes::pressure_problems));
-    if problems.is_empty() {
-        return Ok("`stadion doctor` may say why".into());
-    }
-    Ok(problems.join("; "))
+/// What may explain components that are not ready.
+async fn hints_at_cause(cluster: &Cluster<'_>) -> Vec<String> {
+    let all_nodes = cluster.nodes().await.unwrap_or_default();
+    let mut hints = Vec::from_iter(all_nodes.iter().flat_map(nodes::pressure_problems));
+    hints.push("`stadion doctor` may say why".into());
+    hints
 }

@@ -75,8 +75,8 @@ fn assert_eviction_waits_for_a_nearly_full_disk() {
                       get --raw /api/v1/nodes/host-2/proxy/configz";
     let config: Value = serde_json::from_str(&lab::ssh("host-1", get_config).success()).unwrap();
     let thresholds = &config["kubeletconfig"]["evictionHard"];
-    assert_eq!(thresholds["nodefs.available"], "2Gi");
-    assert_eq!(thresholds["imagefs.available"], "2Gi");
+    assert_eq!(thresholds["nodefs.available"], "1Gi");
+    assert_eq!(thresholds["imagefs.available"], "1Gi");
     assert_eq!(thresholds["memory.available"], "100Mi");
 }
 
